@@ -20,10 +20,11 @@ SELECT event_key, 13, false, tenant, type, CASE WHEN n % 10 = 0 THEN 'own-' || n
     '{"account":"' || account || '","store":"' || store || '"}', '', '\x0d30'::bytea || '{"total":120}'::bytea
 FROM history;
 
-INSERT INTO deliveries (id, event_key, endpoint_key, format_id, finished_at, weight, attempts, backfilled, tenant, type, status, error_code)
-SELECT id, event_key, endpoint_key, format_id, at + 5, 13, 1, false, tenant, type,
-    CASE WHEN dead THEN 'dead_letter' ELSE 'succeeded' END, CASE WHEN dead THEN 'HTTP_STATUS' END
-FROM history;
+INSERT INTO deliveries (id, event_key, endpoint_key, format_id, weight, backfilled, tenant, type)
+SELECT id, event_key, endpoint_key, format_id, 13, false, tenant, type FROM history;
+
+INSERT INTO outstanding (id, endpoint_key, finished_at, weight, attempts, tenant, type, status, error_code)
+SELECT id, endpoint_key, at + 5, 13, 1, tenant, type, 'dead_letter', 'HTTP_STATUS' FROM history WHERE dead;
 
 INSERT INTO attempts (delivery_id, started_at, finished_at, number, status_code, url, response_body, error_code, error_message)
 SELECT id, at + 2, at + 5, 1, CASE WHEN dead THEN 500 ELSE 200 END, 'https://example.com/hooks', 'ok',

@@ -129,7 +129,7 @@ func TestADeliveryThatKeepsKillingItsWorkerEndsAsADeadLetter(t *testing.T) {
 	id := tn.send()
 	s.await(1)
 	d.Kill()
-	must(d.sql(t).Exec("UPDATE deliveries SET crashes = 9"))(t) // nine kills on, without the wait for each
+	must(d.sql(t).Exec("UPDATE outstanding SET crashes = 9"))(t) // nine kills on, without the wait for each
 	require.NoError(t, d.Start())
 	dead := tn.ends(id, wire.DeadLetter)
 	require.Equal(t, wire.Internal, *dead.ErrorCode)

@@ -247,7 +247,7 @@ func TestErasingATenant(t *testing.T) {
 	require.Equal(t, []string{kept.Tenant}, tenants())
 	db := d.sql(t)
 	for table, keptRows := range map[string]int{
-		"events": 1, "deliveries": 1, "attempts": 1, "delivery_labels": 1, "turns": 1, "endpoints": 2, "formats": 2, "secrets": 1, "filter_errors": 1, "api_keys": 0,
+		"events": 1, "deliveries": 1, "outstanding": 1, "attempts": 1, "delivery_labels": 1, "turns": 1, "endpoints": 2, "formats": 2, "secrets": 1, "filter_errors": 1, "api_keys": 0,
 		"tallies WHERE tenant = '" + erased.Tenant + "'": 0,
 	} {
 		require.Equal(t, keptRows, count(t, db, table), table)

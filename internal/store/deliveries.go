@@ -10,9 +10,19 @@ import (
 	"github.com/recapito-dev/recapito/wire"
 )
 
-const deliveryColumns = `d.id, d.tenant, d.event_key, d.endpoint_key, d.format_id, d.replay_of, d.status, d.attempts,
-	coalesce(d.due_at, 0), d.ordering_key IS NOT NULL, coalesce(d.ordering_key, ''), d.last_chance, d.weight, d.replayed_at,
-	 coalesce(d.error_code, ''), coalesce(d.error_message, '')`
+// selectRows is followed by a table of ids named i, and then by withRows.
+const (
+	selectRows = `SELECT d.id, d.tenant, d.event_key, d.endpoint_key, d.format_id, d.replay_of, coalesce(o.status, 'succeeded'),
+		coalesce(o.attempts, (SELECT max(number) FROM attempts a WHERE a.delivery_id = d.id)), coalesce(o.due_at, 0),
+		o.ordering_key IS NOT NULL, coalesce(o.ordering_key, ''), coalesce(o.last_chance, false), d.weight, d.replayed_at,
+		coalesce(o.error_code, ''), coalesce(o.error_message, '') FROM `
+	withRows = " JOIN deliveries d ON d.id = i.id LEFT JOIN outstanding o ON o.id = d.id"
+)
+
+// isUnfinished is the condition that the delivery with the given id has an attempt to come.
+func isUnfinished(id string) string {
+	return "(SELECT due_at FROM outstanding WHERE outstanding.id = " + id + ") IS NOT NULL"
+}
 
 // Row is a stored delivery. Until it is filled, its Event and Format hold only their keys.
 type Row struct {
@@ -43,7 +53,7 @@ func rowsInto(s statement, rows *[]*Row) statement {
 }
 
 func loadRows(deliveries []webhook.ID, rows *[]*Row) statement {
-	return rowsInto(bulk("SELECT "+deliveryColumns+" FROM input i JOIN deliveries d ON d.id = i.id", ids("id", deliveries, itself)), rows)
+	return rowsInto(bulk(selectRows+"input i"+withRows, ids("id", deliveries, itself)), rows)
 }
 
 // Endpoint returns the endpoint of a filled row, or nil if it is deleted.
@@ -138,11 +148,11 @@ func (s *Store) Delivery(ctx context.Context, tenant, id string) (*Row, error) {
 func (s *Store) MakeDue(ctx context.Context, r *Row, now time.Time) (bool, error) {
 	const unchanged = " WHERE id = $1 AND status = $2"
 	var changed webhook.ID
-	statements := []statement{query(`UPDATE deliveries SET due_at = $3, status = 'retrying', last_chance = true, finished_at = NULL, crashes = 0`+
+	statements := []statement{query(`UPDATE outstanding SET due_at = $3, status = 'retrying', last_chance = true, finished_at = NULL, crashes = 0`+
 		unchanged+" RETURNING id", r.ID, string(r.Status), now).into(&changed)}
 	if r.Status.Unfinished() {
 		statements = []statement{
-			query(`UPDATE deliveries SET due_at = CASE WHEN due_at > $3 AND due_at < `+notItsTurnSQL+` THEN $3 ELSE due_at END`+
+			query(`UPDATE outstanding SET due_at = CASE WHEN due_at > $3 AND due_at < `+notItsTurnSQL+` THEN $3 ELSE due_at END`+
 				unchanged+" RETURNING id", r.ID, string(r.Status), now).into(&changed),
 			query("UPDATE turns SET due_at = $2 WHERE delivery_id = $1 AND due_at > $2", r.ID, now),
 		}

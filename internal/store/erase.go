@@ -70,22 +70,29 @@ func removeEndpoints(endpoints []webhook.ID) []statement {
 	}
 }
 
-// removeDeliveries deletes those of deliveries that meet condition, with all that hangs on them.
+// removeDeliveries deletes deliveries with all that hangs on them, except those whose outstanding row fails condition.
 func removeDeliveries(ctx context.Context, run runner, deliveries []webhook.ID, condition string, news *webhook.News) (int, error) {
 	var removed []webhook.ID
 	var labels []labelRow
-	err := run(ctx, bulk(`DELETE FROM deliveries WHERE id IN (SELECT id FROM input) AND `+condition+` RETURNING id, tenant, status,
-		coalesce((SELECT labels FROM events e WHERE e.tenant = deliveries.tenant AND e.key = deliveries.event_key), '{}')`,
+	removeStates := bulk("DELETE FROM outstanding WHERE id IN (SELECT id FROM input) AND "+condition+" RETURNING id, status",
+		ids("id", deliveries, itself)).each(func(scan scanner) error {
+		var id webhook.ID
+		var status wire.Status
+		err := scan(&id, &status)
+		if status == wire.Retrying || status == wire.DeadLetter {
+			news.Changed = append(news.Changed, id)
+		}
+		return err
+	})
+	err := run(ctx, removeStates, bulk(`DELETE FROM deliveries WHERE id IN (SELECT id FROM input)
+		AND (SELECT 1 FROM outstanding o WHERE o.id = deliveries.id) IS NULL
+		RETURNING id, tenant, coalesce((SELECT labels FROM events e WHERE e.tenant = deliveries.tenant AND e.key = deliveries.event_key), '{}')`,
 		ids("id", deliveries, itself)).each(func(scan scanner) error {
 		var id webhook.ID
 		var event webhook.Event
-		var status wire.Status
 		var encoded []byte
-		if err := scan(&id, &event.Tenant, &status, &encoded); err != nil {
+		if err := scan(&id, &event.Tenant, &encoded); err != nil {
 			return err
-		}
-		if status == wire.Retrying || status == wire.DeadLetter {
-			news.Changed = append(news.Changed, id)
 		}
 		err := json.Unmarshal(encoded, &event.Labels)
 		removed, labels = append(removed, id), appendLabels(labels, id, &event)

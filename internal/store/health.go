@@ -34,7 +34,7 @@ func healthInto(endpoints []webhook.ID, health map[webhook.ID]webhook.Health) st
 func (s *Store) EndpointFigures(ctx context.Context, endpoints []webhook.ID, backlogCap int) (map[webhook.ID]Figures, error) {
 	health, figures := map[webhook.ID]webhook.Health{}, map[webhook.ID]Figures{}
 	err := s.db.browse(ctx, healthInto(endpoints, health), bulk(`
-		SELECT i.key, (SELECT count(*) FROM (SELECT 1 FROM deliveries d WHERE d.endpoint_key = i.key AND d.due_at IS NOT NULL
+		SELECT i.key, (SELECT count(*) FROM (SELECT 1 FROM outstanding d WHERE d.endpoint_key = i.key AND d.due_at IS NOT NULL
 				ORDER BY d.due_at LIMIT `+strconv.Itoa(backlogCap)+`) unfinished),
 			coalesce(f.total, 0), coalesce(f.last_error, '')
 		FROM input i LEFT JOIN filter_errors f ON f.endpoint_key = i.key`, ids("key", endpoints, itself)).

@@ -47,7 +47,7 @@ func (l *Leadership) NewEpoch(ctx context.Context, epoch webhook.ID) ([]schedule
 	}
 	var flights []schedule.Flight
 	err = l.seat.read(ctx, bulk(`SELECT d.id, d.attempts, d.tenant, d.endpoint_key, d.weight, `+lineSQL+`
-		FROM input i JOIN deliveries d ON d.id = i.id AND d.attempts = i.attempts`, ticketColumns(tickets)...).
+		FROM input i JOIN outstanding d ON d.id = i.id AND d.attempts = i.attempts`, ticketColumns(tickets)...).
 		each(func(scan scanner) error {
 			var f schedule.Flight
 			err := scan(&f.Delivery, &f.Attempts, &f.Tenant, &f.Endpoint, &f.Weight, &f.Line)
@@ -75,9 +75,9 @@ const (
 	// lineSQL tells the empty ordering key from none.
 	lineSQL        = "coalesce('k' || d.ordering_key, '')"
 	nextInPostgres = `SELECT i.key, e.version, n.* FROM input i JOIN endpoints e ON e.key = i.key CROSS JOIN LATERAL
-		(SELECT d.id, d.attempts, d.due_at, d.weight, ` + lineSQL + ` FROM deliveries d
+		(SELECT d.id, d.attempts, d.due_at, d.weight, ` + lineSQL + ` FROM outstanding d
 		WHERE d.endpoint_key = i.key AND (d.due_at, d.id) > (i.due_at, i.id) AND d.due_at < ` + notItsTurnSQL + ` ORDER BY d.due_at, d.id LIMIT i.wanted) n`
-	nextInSQLite = `SELECT ?1, (SELECT version FROM endpoints WHERE key = ?1), id, attempts, due_at, weight, ` + lineSQL + ` FROM deliveries d
+	nextInSQLite = `SELECT ?1, (SELECT version FROM endpoints WHERE key = ?1), id, attempts, due_at, weight, ` + lineSQL + ` FROM outstanding d
 		WHERE endpoint_key = ?1 AND (due_at, id) > (?2, ?3) AND due_at < ` + notItsTurnSQL + " ORDER BY due_at, id LIMIT ?4"
 )
 
@@ -140,8 +140,8 @@ func (l *Leadership) Bury(ctx context.Context, worker webhook.ID, maxCrashes int
 		return nil, err
 	}
 	var overLimit []webhook.ID
-	err = l.seat.write(ctx, bulk(`UPDATE deliveries SET crashes = crashes + 1 FROM input i
-		WHERE deliveries.id = i.id AND deliveries.attempts = i.attempts RETURNING deliveries.id, deliveries.crashes`, ticketColumns(tickets)...).
+	err = l.seat.write(ctx, bulk(`UPDATE outstanding SET crashes = crashes + 1 FROM input i
+		WHERE outstanding.id = i.id AND outstanding.attempts = i.attempts RETURNING outstanding.id, outstanding.crashes`, ticketColumns(tickets)...).
 		each(func(scan scanner) error {
 			var id webhook.ID
 			var crashes int
@@ -161,14 +161,14 @@ func (l *Leadership) Bury(ctx context.Context, worker webhook.ID, maxCrashes int
 // Backlogs returns the earliest due time of each endpoint that has unfinished deliveries. It
 // skips from endpoint to endpoint through the index, so the length of a backlog costs nothing.
 func (s *Store) Backlogs(ctx context.Context) (wakes []webhook.Wake, err error) {
-	const firstAfter = "FROM deliveries WHERE due_at IS NOT NULL AND endpoint_key > %s ORDER BY endpoint_key, due_at LIMIT 1"
+	const firstAfter = "FROM outstanding WHERE due_at IS NOT NULL AND endpoint_key > %s ORDER BY endpoint_key, due_at LIMIT 1"
 	err = s.db.read(ctx, query(`
 		WITH RECURSIVE busy (key) AS (
 			SELECT (SELECT endpoint_key `+fmt.Sprintf(firstAfter, "$1")+`)
 			UNION ALL
 			SELECT (SELECT endpoint_key `+fmt.Sprintf(firstAfter, "busy.key")+`) FROM busy WHERE key IS NOT NULL)
 		SELECT key,
-			(SELECT due_at FROM deliveries WHERE endpoint_key = busy.key AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
+			(SELECT due_at FROM outstanding WHERE endpoint_key = busy.key AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
 			coalesce((SELECT version FROM endpoints e WHERE e.key = busy.key), 0)
 		FROM busy WHERE key IS NOT NULL`, firstID).each(func(scan scanner) error {
 		var w webhook.Wake

@@ -55,13 +55,16 @@ func (c *conditions) addIn(column string, values []webhook.ID) {
 	c.add(column+" IN (?"+strings.Repeat(", ?", len(args)-1)+")", args...)
 }
 
-// selecting returns a query for columns of the matching deliveries, named d. In its ending, ID is
-// the column to sort by.
-func (s *Store) selecting(ctx context.Context, columns string, f DeliveryFilter, ending string) (statement, error) {
+// selecting returns a query for the ids of the matching deliveries. In its ending, ID is the column to sort by.
+func (s *Store) selecting(ctx context.Context, f DeliveryFilter, ending string) (statement, error) {
 	var where conditions
+	outstanding := f.ErrorCode != "" || f.Status != "" && f.Status != wire.Succeeded
 	from, idColumns := "deliveries d", []string{"d.id"}
+	if outstanding {
+		from = "outstanding d"
+	}
 	if len(f.Labels) > 0 && f.EventID == "" {
-		from, idColumns = "delivery_labels l JOIN deliveries d ON d.id = l.delivery_id", []string{"l.delivery_id", "d.id"}
+		from, idColumns = "delivery_labels l JOIN "+from+" ON d.id = l.delivery_id", []string{"l.delivery_id", "d.id"}
 		if where.add("l.label = ?", f.Labels[0]); f.Tenant != webhook.AllTenants {
 			where.add("l.tenant = ?", f.Tenant)
 		}
@@ -70,17 +73,14 @@ func (s *Store) selecting(ctx context.Context, columns string, f DeliveryFilter,
 	for _, id := range idColumns { // on each, so that the planner can start from either table
 		where.add(id+" > ? AND "+id+" < ?", orFirst(f.After), cmp.Or(f.Before, webhook.LastID))
 	}
-	if f.Status == wire.Succeeded && f.ErrorCode != "" {
-		where.add("false") // the database would read every failure to learn this
-	}
 	if f.Endpoints != nil {
 		where.addIn("d.endpoint_key", f.Endpoints)
 	}
 	// Endpoints are found within the tenant, and their own index is the narrower one.
-	if f.Tenant != webhook.AllTenants && (f.Endpoints == nil || f.Type != "" || f.ErrorCode != "" || f.Status != "" && f.Status != wire.Succeeded) {
+	if f.Tenant != webhook.AllTenants && (f.Endpoints == nil || f.Type != "" || outstanding) {
 		where.add("d.tenant = ?", f.Tenant)
 	}
-	addStatus(&where, f.Status)
+	addStatus(&where, f.Status, outstanding)
 	if f.Type != "" {
 		where.add("d.type = ?", strings.ToLower(f.Type))
 	}
@@ -91,7 +91,7 @@ func (s *Store) selecting(ctx context.Context, columns string, f DeliveryFilter,
 		where.add("EXISTS (SELECT 1 FROM delivery_labels m WHERE m.label = ? AND m.tenant = d.tenant AND m.delivery_id = d.id)", label)
 	}
 	if f.Replayable {
-		where.add(`d.replayed_at IS NULL AND d.finished_at <= ?
+		where.add(`(SELECT replayed_at FROM deliveries r WHERE r.id = d.id) IS NULL AND d.finished_at <= ?
 			AND (SELECT e.sealed IS NOT NULL FROM endpoints e WHERE e.key = d.endpoint_key)`, f.DeadBy)
 	}
 	if f.EventID != "" {
@@ -101,20 +101,19 @@ func (s *Store) selecting(ctx context.Context, columns string, f DeliveryFilter,
 		}
 		where.addIn("d.id", deliveries)
 	}
-	return query("SELECT "+columns+" FROM "+from+" WHERE "+strings.Join(where.terms, " AND ")+" "+strings.ReplaceAll(ending, "ID", idColumns[0]), where.args...), nil
+	return query("SELECT d.id FROM "+from+" WHERE "+strings.Join(where.terms, " AND ")+" "+strings.ReplaceAll(ending, "ID", idColumns[0]), where.args...), nil
 }
 
-// addStatus repeats the conditions of the partial indexes, since SQLite uses one only if it sees them.
-func addStatus(where *conditions, status wire.Status) {
-	if status == "" {
-		return
-	}
-	where.add("d.status = ?", string(status))
-	for _, other := range []wire.Status{wire.Succeeded, wire.Pending} {
-		if status == other {
-			return
-		}
-		where.add("d.status <> '" + string(other) + "'")
+// addStatus repeats the conditions of the partial indexes, since the database uses one only if it sees them.
+func addStatus(where *conditions, status wire.Status, outstanding bool) {
+	switch {
+	case status == "":
+	case !outstanding:
+		where.add("(SELECT 1 FROM outstanding o WHERE o.id = d.id) IS NULL")
+	case status == wire.Pending:
+		where.add("d.status = 'pending' AND d.due_at IS NOT NULL")
+	default:
+		where.add("d.status = ? AND d.status <> 'pending'", string(status))
 	}
 }
 
@@ -143,10 +142,11 @@ func (s *Store) OldestDeliveries(ctx context.Context, f DeliveryFilter, limit in
 }
 
 func (s *Store) deliveryPage(ctx context.Context, f DeliveryFilter, direction string, limit int) (rows []*Row, more bool, err error) {
-	listing, err := s.selecting(ctx, deliveryColumns, f, fmt.Sprintf("ORDER BY ID %s LIMIT %d", direction, limit+1))
+	listing, err := s.selecting(ctx, f, fmt.Sprintf("ORDER BY ID %s LIMIT %d", direction, limit+1))
 	if err != nil {
 		return nil, false, err
 	}
+	listing.sql = selectRows + "(" + listing.sql + ") i" + withRows + " ORDER BY i.id " + direction
 	if err := s.db.browse(ctx, rowsInto(listing, &rows)); err != nil {
 		return nil, false, err
 	}
@@ -164,7 +164,7 @@ const NoCap = math.MaxInt32
 
 // CountDeliveries counts the matching deliveries, and stops at atMost.
 func (s *Store) CountDeliveries(ctx context.Context, f DeliveryFilter, atMost int) (count int, err error) {
-	matching, err := s.selecting(ctx, "1", f, fmt.Sprintf("LIMIT %d", atMost))
+	matching, err := s.selecting(ctx, f, fmt.Sprintf("LIMIT %d", atMost))
 	if err != nil {
 		return 0, err
 	}

@@ -30,7 +30,7 @@ func (s *Store) Totals(ctx context.Context, now time.Time) (totals Totals, err e
 	if totals.DeadLetters, err = s.CountDeliveries(ctx, DeliveryFilter{Tenant: webhook.AllTenants, Status: wire.DeadLetter}, NoCap); err != nil {
 		return totals, err
 	}
-	err = s.db.browse(ctx, query("SELECT count(*) FROM deliveries WHERE due_at IS NOT NULL").into(&totals.Backlog))
+	err = s.db.browse(ctx, query("SELECT count(*) FROM outstanding WHERE due_at IS NOT NULL").into(&totals.Backlog))
 	return totals, err
 }
 

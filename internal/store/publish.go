@@ -112,27 +112,30 @@ func insertDeliveries(deliveries []*webhook.Delivery, backfilled bool, wakes *[]
 		}
 	}
 	*wakes = slices.AppendSeq(*wakes, maps.Values(earliest))
+	shared := []column{
+		deliveryIDs(deliveries),
+		ids("endpoint_key", deliveries, func(d row) webhook.ID { return d.EndpointKey }),
+		numbers("weight", deliveries, (*webhook.Delivery).Weight),
+		texts("tenant", deliveries, func(d row) string { return d.Event.Tenant }),
+		texts("type", deliveries, func(d row) string { return strings.ToLower(d.Event.Type) }),
+	}
 	return append([]statement{
-		bulk(`INSERT INTO deliveries (id, event_key, endpoint_key, format_id, replay_of, due_at, weight, backfilled, tenant, type, ordering_key, status)
-			SELECT id, event_key, endpoint_key, format_id, replay_of, due_at, weight, backfilled, tenant, type,
-				CASE WHEN ordered THEN ordering_key END, 'pending' FROM input`,
-			ids("id", deliveries, func(d row) webhook.ID { return d.ID }),
-			ids("event_key", deliveries, func(d row) webhook.ID { return d.Event.Key }),
-			ids("endpoint_key", deliveries, func(d row) webhook.ID { return d.EndpointKey }),
-			ids("format_id", deliveries, func(d row) webhook.ID { return d.Format.ID }),
-			ids("replay_of", deliveries, func(d row) webhook.ID { return d.ReplayOf }),
-			numbers("due_at", deliveries, func(d row) int64 {
-				if d.Ordered {
-					return notItsTurn
-				}
-				return d.DueAt.UnixMilli()
-			}),
-			numbers("weight", deliveries, (*webhook.Delivery).Weight),
-			flags("ordered", deliveries, func(d row) bool { return d.Ordered }),
-			texts("ordering_key", deliveries, func(d row) string { return d.Event.OrderingKey }),
-			flags("backfilled", deliveries, func(row) bool { return backfilled }),
-			texts("tenant", deliveries, func(d row) string { return d.Event.Tenant }),
-			texts("type", deliveries, func(d row) string { return strings.ToLower(d.Event.Type) })),
+		bulk("INSERT INTO deliveries (id, endpoint_key, weight, tenant, type, event_key, format_id, replay_of, backfilled) SELECT * FROM input",
+			append(shared,
+				ids("event_key", deliveries, func(d row) webhook.ID { return d.Event.Key }),
+				ids("format_id", deliveries, func(d row) webhook.ID { return d.Format.ID }),
+				ids("replay_of", deliveries, func(d row) webhook.ID { return d.ReplayOf }),
+				flags("backfilled", deliveries, func(row) bool { return backfilled }))...),
+		bulk(`INSERT INTO outstanding (id, endpoint_key, weight, tenant, type, due_at, ordering_key, status)
+			SELECT id, endpoint_key, weight, tenant, type, due_at, CASE WHEN due_at = `+notItsTurnSQL+` THEN ordering_key END, 'pending' FROM input`,
+			append(shared,
+				numbers("due_at", deliveries, func(d row) int64 {
+					if d.Ordered {
+						return notItsTurn
+					}
+					return d.DueAt.UnixMilli()
+				}),
+				texts("ordering_key", deliveries, func(d row) string { return d.Event.OrderingKey }))...),
 		bulk("INSERT INTO delivery_labels (label, tenant, delivery_id) SELECT * FROM input", labelColumns(labels)...),
 	}, joinLines(ordered, wakes)...)
 }

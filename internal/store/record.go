@@ -25,9 +25,15 @@ type Result struct {
 // safe to repeat. It returns the endpoints that now have work.
 func (s *Store) Record(ctx context.Context, results []*Result) ([]webhook.Wake, error) {
 	var wakes []webhook.Wake
+	var succeeded, failed []*Result
 	var leaving []*webhook.Delivery
 	var dead []ending
 	for _, r := range results {
+		if r.Verdict.Status == wire.Succeeded {
+			succeeded = append(succeeded, r)
+		} else {
+			failed = append(failed, r)
+		}
 		if r.Verdict.Status == wire.Retrying {
 			wakes = append(wakes, webhook.Wake{Endpoint: r.Delivery.EndpointKey, DueAt: r.Verdict.DueAt.UnixMilli()})
 		} else if r.Delivery.Ordered {
@@ -37,32 +43,53 @@ func (s *Store) Record(ctx context.Context, results []*Result) ([]webhook.Wake, 
 			dead = append(dead, ending{r.Delivery.ID, r.Outcome.FinishedAt})
 		}
 	}
-	// A delivery that was ended during its attempt stays so, unless the attempt succeeded.
-	record := bulk(`
-		UPDATE deliveries SET
-			status = CASE WHEN deliveries.due_at IS NULL AND i.status <> 'succeeded' THEN deliveries.status ELSE i.status END,
-			due_at = CASE WHEN deliveries.due_at IS NOT NULL THEN i.due_at END,
-			attempts = i.made + 1, finished_at = i.finished_at, error_code = nullif(i.error_code, ''), error_message = NULL,
-			crashes = 0, last_chance = false
-		FROM input i
-		WHERE deliveries.id = i.id AND deliveries.attempts = i.made AND i.run = (SELECT run FROM claims WHERE task = i.task)`,
+	err := s.db.write(ctx, append([]statement{
+		lockLines(leaving), s.recordSuccesses(succeeded), recordFailures(failed), noticeDeadLetters(dead), checkNext(results),
+	}, leaveLines(leaving, &wakes)...)...)
+	return wakes, err
+}
+
+const (
+	claimHolds  = "i.run = (SELECT run FROM claims WHERE task = i.task)"
+	ticketHolds = "outstanding.id = i.id AND outstanding.attempts = i.made AND " + claimHolds
+)
+
+// recordSuccesses also overrules a cancel that came during the attempt.
+func (s *Store) recordSuccesses(results []*Result) statement {
+	if s.db.isPostgres() {
+		return withAttempts("DELETE FROM outstanding USING input i WHERE "+ticketHolds, results)
+	}
+	return withAttempts("DELETE FROM outstanding WHERE (id, attempts) = (SELECT id, made FROM input i WHERE "+claimHolds+")", results)
+}
+
+// recordFailures leaves ended a delivery that was ended during its attempt.
+func recordFailures(results []*Result) statement {
+	return withAttempts(`UPDATE outstanding SET
+			status = CASE WHEN outstanding.due_at IS NULL THEN outstanding.status ELSE i.status END,
+			due_at = CASE WHEN outstanding.due_at IS NOT NULL THEN i.due_at END,
+			attempts = i.made + 1, finished_at = i.finished_at, error_code = i.error_code, error_message = NULL, crashes = 0, last_chance = false
+		FROM input i WHERE `+ticketHolds, results,
+		texts("status", results, func(r *Result) wire.Status { return r.Verdict.Status }),
+		times("due_at", results, func(r *Result) time.Time { return r.Verdict.DueAt }))
+}
+
+// withAttempts runs change, and stores the attempt of each result whose row it changed.
+func withAttempts(change string, results []*Result, more ...column) statement {
+	record := bulk(change, append(more,
 		ids("id", results, func(r *Result) webhook.ID { return r.Delivery.ID }),
 		numbers("made", results, func(r *Result) int { return r.Delivery.Attempts }),
 		ids("task", results, func(r *Result) webhook.ID { return r.Task }),
 		ids("run", results, func(r *Result) webhook.ID { return r.Run }),
-		texts("status", results, func(r *Result) wire.Status { return r.Verdict.Status }),
-		times("due_at", results, func(r *Result) time.Time { return r.Verdict.DueAt }),
 		texts("url", results, func(r *Result) string { return r.Outcome.URL }),
 		times("started_at", results, func(r *Result) time.Time { return r.Outcome.StartedAt }),
 		times("finished_at", results, func(r *Result) time.Time { return r.Outcome.FinishedAt }),
 		numbers("status_code", results, func(r *Result) int { return r.Outcome.StatusCode }),
 		texts("response_body", results, func(r *Result) string { return r.Outcome.ResponseBody }),
 		texts("error_code", results, func(r *Result) wire.ErrorCode { return r.Outcome.ErrorCode }),
-		texts("error_message", results, func(r *Result) string { return r.Outcome.ErrorMessage }))
+		texts("error_message", results, func(r *Result) string { return r.Outcome.ErrorMessage }))...)
 	record.then = `INSERT INTO attempts (delivery_id, number, url, started_at, finished_at, status_code, response_body, error_code, error_message)
 		SELECT id, made + 1, url, started_at, finished_at, status_code, response_body, error_code, error_message FROM changed`
-	err := s.db.write(ctx, append([]statement{lockLines(leaving), record, noticeDeadLetters(dead), checkNext(results)}, leaveLines(leaving, &wakes)...)...)
-	return wakes, err
+	return record
 }
 
 func checkNext(results []*Result) statement {
@@ -70,8 +97,7 @@ func checkNext(results []*Result) statement {
 	for _, r := range chained {
 		r.NextHolds = false // a commit that failed may have set it
 	}
-	return bulk(`SELECT i.id FROM input i
-		WHERE (SELECT due_at FROM deliveries WHERE id = i.id) IS NOT NULL AND (SELECT version FROM tenants WHERE id = i.tenant) = i.version`,
+	return bulk("SELECT i.id FROM input i WHERE "+isUnfinished("i.id")+" AND (SELECT version FROM tenants WHERE id = i.tenant) = i.version",
 		ids("id", chained, func(r *Result) webhook.ID { return r.Next.ID }),
 		texts("tenant", chained, func(r *Result) string { return r.Next.Tenant.ID }),
 		ids("version", chained, func(r *Result) webhook.ID { return r.Next.Tenant.Version })).
@@ -123,9 +149,9 @@ func (s *Store) End(ctx context.Context, rows []*Row, how Ending) (news webhook.
 		dead = endings
 	}
 	end := bulk(`
-		UPDATE deliveries SET status = i.status, due_at = NULL, finished_at = i.ended_at,
-			error_code = coalesce(nullif(i.error_code, ''), deliveries.error_code), error_message = nullif(i.error_message, '')
-		FROM input i WHERE deliveries.id = i.id AND coalesce(deliveries.due_at, 0) > 0 RETURNING deliveries.id`,
+		UPDATE outstanding SET status = i.status, due_at = NULL, finished_at = i.ended_at,
+			error_code = coalesce(nullif(i.error_code, ''), outstanding.error_code), error_message = nullif(i.error_message, '')
+		FROM input i WHERE outstanding.id = i.id AND coalesce(outstanding.due_at, 0) > 0 RETURNING outstanding.id`,
 		append(endingColumns(endings),
 			texts("status", endings, func(ending) wire.Status { return how.Status }),
 			texts("error_code", endings, func(ending) wire.ErrorCode { return how.ErrorCode }),
@@ -137,7 +163,7 @@ func (s *Store) End(ctx context.Context, rows []*Row, how Ending) (news webhook.
 
 // Unfinished returns some of an endpoint's unfinished deliveries, not filled.
 func (s *Store) Unfinished(ctx context.Context, endpoint webhook.ID, limit int) (rows []*Row, err error) {
-	err = s.db.read(ctx, rowsInto(query("SELECT "+deliveryColumns+` FROM deliveries d
-		WHERE d.endpoint_key = $1 AND d.due_at IS NOT NULL ORDER BY d.due_at, d.id LIMIT $2`, endpoint, limit), &rows))
+	err = s.db.read(ctx, rowsInto(query(selectRows+
+		"(SELECT id FROM outstanding WHERE endpoint_key = $1 AND due_at IS NOT NULL ORDER BY due_at, id LIMIT $2) i"+withRows, endpoint, limit), &rows))
 	return rows, err
 }

@@ -14,7 +14,7 @@ func (s *Store) Replay(ctx context.Context, replay *webhook.Delivery) (wakes []w
 		if err := run(ctx, lock(historyLock)); err != nil {
 			return err
 		}
-		count, err := insertReplays(ctx, run, []*webhook.Delivery{replay}, "deliveries.due_at IS NULL", &wakes)
+		count, err := insertReplays(ctx, run, []*webhook.Delivery{replay}, "NOT "+isUnfinished("i.id"), &wakes)
 		stored = count == 1
 		return err
 	})
@@ -24,7 +24,7 @@ func (s *Store) Replay(ctx context.Context, replay *webhook.Delivery) (wakes []w
 // ReplayStep stores those of replays whose originals are still dead letters that nobody has replayed.
 func (s *Store) ReplayStep(ctx context.Context, step Step, replays []*webhook.Delivery) (wakes []webhook.Wake, err error) {
 	err = s.inStep(ctx, step, func(run runner) (int, error) {
-		return insertReplays(ctx, run, replays, "deliveries.status || '' = 'dead_letter' AND deliveries.replayed_at IS NULL", &wakes)
+		return insertReplays(ctx, run, replays, "(SELECT status FROM outstanding o WHERE o.id = i.id) = 'dead_letter' AND deliveries.replayed_at IS NULL", &wakes)
 	})
 	return wakes, err
 }

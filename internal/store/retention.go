@@ -31,11 +31,12 @@ func (s *Store) OldDeliveries(ctx context.Context, c Cutoffs, after webhook.ID, 
 	var expired []webhook.ID
 	seen := 0
 	err = s.db.read(ctx, query(`
-		SELECT d.id, d.status, coalesce(d.finished_at, 0),
-			coalesce(CASE WHEN d.due_at = `+notItsTurnSQL+` THEN (SELECT due_at FROM turns WHERE delivery_id = d.id) ELSE d.due_at END, 0),
+		SELECT d.id, coalesce(o.status, 'succeeded'),
+			coalesce(o.finished_at, (SELECT finished_at FROM attempts WHERE delivery_id = d.id ORDER BY number DESC LIMIT 1), 0),
+			coalesce(CASE WHEN o.due_at = `+notItsTurnSQL+` THEN (SELECT due_at FROM turns WHERE delivery_id = d.id) ELSE o.due_at END, 0),
 			CASE WHEN d.event_key >= $3 THEN EXISTS (SELECT 1 FROM events e WHERE e.tenant = d.tenant AND e.key = d.event_key
 				AND coalesce(e.own_id, e.idempotency_key) IS NOT NULL) ELSE false END
-		FROM deliveries d WHERE d.id > $1 AND d.id < $2 ORDER BY d.id LIMIT $4`,
+		FROM deliveries d LEFT JOIN outstanding o ON o.id = d.id WHERE d.id > $1 AND d.id < $2 ORDER BY d.id LIMIT $4`,
 		orFirst(after), orFirst(webhook.FirstIDAt(newest)), orFirst(webhook.FirstIDAt(c.Idempotent)), limit).
 		each(func(scan scanner) error {
 			var status wire.Status

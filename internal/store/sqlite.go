@@ -30,7 +30,13 @@ type sqliteDB struct {
 // session is a connection with its prepared statements.
 type session struct {
 	conn     *sql.Conn
-	prepared *lru.Cache[string, *sql.Stmt]
+	prepared *lru.Cache[preparedKey, *sql.Stmt]
+}
+
+// preparedKey counts the input's columns, because statements with different inputs may share a then.
+type preparedKey struct {
+	sql     string
+	columns int
 }
 
 // OpenSQLite opens or creates the database at path, and migrates it. The caller must make sure
@@ -75,7 +81,7 @@ func connectSQLite(ctx context.Context, path string) (*sqliteDB, error) {
 				s.close()
 				return nil, err
 			}
-			prepared, _ := lru.NewWithEvict(preparedPerSession, func(_ string, stmt *sql.Stmt) { _ = stmt.Close() })
+			prepared, _ := lru.NewWithEvict(preparedPerSession, func(_ preparedKey, stmt *sql.Stmt) { _ = stmt.Close() })
 			pool <- &session{conn: conn, prepared: prepared}
 		}
 	}
@@ -136,7 +142,8 @@ func (c *session) run(ctx context.Context, statements ...statement) error {
 }
 
 func (c *session) prepare(ctx context.Context, source, inputName string, input []column) (*sql.Stmt, error) {
-	if stmt, ok := c.prepared.Get(source); ok {
+	key := preparedKey{source, len(input)}
+	if stmt, ok := c.prepared.Get(key); ok {
 		return stmt, nil
 	}
 	text := strings.ReplaceAll(source, "$", "?")
@@ -149,7 +156,7 @@ func (c *session) prepare(ctx context.Context, source, inputName string, input [
 	}
 	stmt, err := c.conn.PrepareContext(ctx, text)
 	if err == nil {
-		c.prepared.Add(source, stmt)
+		c.prepared.Add(key, stmt)
 	}
 	return stmt, err
 }

@@ -42,7 +42,7 @@ type statement struct {
 	args  []any
 	input []column
 	onRow func(scan scanner) error
-	// then follows a bulk UPDATE … FROM input i, over a table named changed: the input rows that matched.
+	// then follows a bulk UPDATE or DELETE that names its input i, over a table named changed: the input rows that matched.
 	then string
 	// postgresOnly marks locks and settings, which SQLite's single writer has no need of.
 	postgresOnly bool

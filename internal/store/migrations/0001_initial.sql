@@ -86,35 +86,47 @@ CREATE UNIQUE INDEX events_by_own_id ON events (tenant, own_id) WHERE own_id IS 
 CREATE UNIQUE INDEX events_by_idempotency_key ON events (tenant, idempotency_key) WHERE idempotency_key IS NOT NULL;
 {{if postgres}}ALTER TABLE events ALTER data SET STORAGE EXTERNAL;{{end}}
 
+-- The log. An attempt never writes here, since a new version of a row would go into every index again.
 CREATE TABLE deliveries (
-    id            uuid PRIMARY KEY,
-    event_key     uuid NOT NULL,
-    endpoint_key  uuid NOT NULL,
-    format_id     uuid NOT NULL,
-    replay_of     uuid,
-    due_at        bigint, -- null once finished; the greatest bigint while it waits its turn
-    finished_at   bigint, -- when its last attempt ended, or it was ended without one
-    replayed_at   bigint,
-    weight        integer NOT NULL,
-    attempts      integer NOT NULL DEFAULT 0,
-    crashes       integer NOT NULL DEFAULT 0, -- workers that died holding its next attempt
-    backfilled    boolean NOT NULL,
-    last_chance   boolean NOT NULL DEFAULT false,
-    tenant        {{name}} NOT NULL,
-    type          {{name}} NOT NULL, -- in lower case
-    status        {{name}} NOT NULL,
-    ordering_key  {{name}}, -- null unless its endpoint was ordered
-    error_code    {{name}},
-    error_message text -- only when it ended without an attempt
-){{if postgres}} WITH (autovacuum_vacuum_scale_factor = 0.05){{end}};
-CREATE INDEX deliveries_unfinished ON deliveries (endpoint_key, due_at, id) WHERE due_at IS NOT NULL;
+    id           uuid PRIMARY KEY,
+    event_key    uuid NOT NULL,
+    endpoint_key uuid NOT NULL,
+    format_id    uuid NOT NULL,
+    replay_of    uuid,
+    replayed_at  bigint,
+    weight       integer NOT NULL,
+    backfilled   boolean NOT NULL,
+    tenant       {{name}} NOT NULL,
+    type         {{name}} NOT NULL -- in lower case
+);
 CREATE INDEX deliveries_by_tenant ON deliveries (tenant, id);
 CREATE INDEX deliveries_by_endpoint ON deliveries (endpoint_key, id);
 CREATE INDEX deliveries_by_event ON deliveries (event_key, endpoint_key);
 CREATE INDEX deliveries_by_type ON deliveries (type, tenant, id);
-CREATE INDEX deliveries_by_status ON deliveries (status, tenant, id) WHERE status <> 'succeeded';
-CREATE INDEX deliveries_by_error ON deliveries (error_code, tenant, id) WHERE error_code IS NOT NULL;
-CREATE INDEX deliveries_troubled ON deliveries (status, id) WHERE status <> 'succeeded' AND status <> 'pending';
+
+-- The state of each delivery that has not succeeded. Success deletes the row.
+CREATE TABLE outstanding (
+    id            uuid PRIMARY KEY,
+    endpoint_key  uuid NOT NULL,
+    due_at        bigint, -- null once finished; the greatest bigint while it waits its turn
+    finished_at   bigint, -- when its last attempt ended, or it was ended without one
+    weight        integer NOT NULL,
+    attempts      integer NOT NULL DEFAULT 0,
+    crashes       integer NOT NULL DEFAULT 0, -- workers that died holding its next attempt
+    last_chance   boolean NOT NULL DEFAULT false,
+    tenant        {{name}} NOT NULL,
+    type          {{name}} NOT NULL,
+    status        {{name}} NOT NULL,
+    ordering_key  {{name}}, -- null unless its endpoint was ordered
+    error_code    {{name}},
+    error_message text -- only when it ended without an attempt
+){{if postgres}} WITH (autovacuum_vacuum_scale_factor = 0.05, vacuum_truncate = false){{end}};
+CREATE INDEX outstanding_unfinished ON outstanding (endpoint_key, due_at, id) WHERE due_at IS NOT NULL;
+CREATE INDEX outstanding_by_status ON outstanding (status, tenant, id);
+CREATE INDEX outstanding_by_error ON outstanding (error_code, tenant, id) WHERE error_code IS NOT NULL;
+CREATE INDEX troubled_by_status ON outstanding (status, id) WHERE status <> 'pending';
+CREATE INDEX troubled_by_endpoint ON outstanding (endpoint_key, status, id) WHERE status <> 'pending';
+CREATE INDEX troubled_by_type ON outstanding (type, status, tenant, id) WHERE status <> 'pending';
 
 CREATE TABLE delivery_labels (
     label       {{name}} NOT NULL, -- name:value
