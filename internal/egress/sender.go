@@ -41,7 +41,7 @@ func NewSender(guard Guard) *Sender {
 }
 
 // Close closes the idle connections.
-func (s *Sender) Close() { s.transport.pooled.CloseIdleConnections() }
+func (s *Sender) Close() { s.transport.close() }
 
 // Send makes one attempt at d. A receiver's failure is an outcome, not an error.
 func (s *Sender) Send(ctx context.Context, d *webhook.Delivery, endpoint *webhook.Endpoint, secrets map[string]string) webhook.Outcome {

@@ -7,74 +7,67 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/http/httptrace"
+	"os"
 	"strings"
-	"sync/atomic"
-	"time"
 
 	"github.com/recapito-dev/recapito/wire"
 )
 
-const (
-	maxIdleConnections = 4096
-	maxHeaderBytes     = 64 << 10
-)
+const maxHeaderBytes = 64 << 10
 
 // transport is a guarded http.RoundTripper. It follows no redirect and uses no proxy.
+//
+// When a kept-alive connection turns out to be closed before any answer came, the request is sent
+// once more on a new one, so that the race with a receiver's idle timeout spends no attempt.
 type transport struct {
-	guard         Guard
-	pooled, fresh *http.Transport
+	dialer *dialer
+	idle   idlePool
+	http2  *http.Transport
 }
-
-type deadlineKey struct{}
 
 func newTransport(guard Guard) *transport {
-	dialer := &net.Dialer{Control: guard.control, KeepAlive: 30 * time.Second}
-	pooled := &http.Transport{
-		// net/http lets a dial outlive its request. To a host that drops packets, those would pile up.
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			deadline, _ := ctx.Value(deadlineKey{}).(time.Time)
-			ctx, cancel := context.WithDeadline(ctx, deadline.Add(time.Second))
-			defer cancel()
-			return dialer.DialContext(ctx, network, address)
-		},
-		TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12, ClientSessionCache: tls.NewLRUClientSessionCache(2048)},
-		TLSHandshakeTimeout:    time.Minute,
-		ForceAttemptHTTP2:      true,
-		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 10 * time.Second},
-		DisableCompression:     true,
-		MaxIdleConns:           maxIdleConnections,
-		MaxIdleConnsPerHost:    maxIdleConnections,
-		IdleConnTimeout:        50 * time.Second,
-		MaxResponseHeaderBytes: maxHeaderBytes,
-	}
-	fresh := pooled.Clone()
-	fresh.DisableKeepAlives = true
-	return &transport{guard: guard, pooled: pooled, fresh: fresh}
+	dialer := newDialer(guard)
+	return &transport{dialer: dialer, idle: idlePool{byOrigin: map[origin][]*connection{}}, http2: newHTTP2(dialer)}
 }
 
-// RoundTrip sends a request once more, on a new connection, when a kept-alive one turns out to be
-// closed before any answer came. The request's context must have a deadline.
+// RoundTrip needs a request whose context will end.
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	if !t.guard.allowsScheme(request.URL.Scheme) {
+	if !t.dialer.guard.allowsScheme(request.URL.Scheme) {
 		return nil, fmt.Errorf("the URL is not https: %w", errBlocked)
 	}
-	deadline, _ := request.Context().Deadline()
-	ctx := context.WithValue(request.Context(), deadlineKey{}, deadline)
-	var unanswered atomic.Bool
-	response, err := t.pooled.RoundTrip(request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GetConn:              func(string) { unanswered.Store(false) },
-		GotConn:              func(info httptrace.GotConnInfo) { unanswered.Store(info.Reused) },
-		GotFirstResponseByte: func() { unanswered.Store(false) },
-	})))
-	if err == nil || !unanswered.Load() || ctx.Err() != nil {
+	to := originOf(request.URL)
+	if kept := t.idle.take(to); kept != nil {
+		response, err := kept.exchange(request)
+		if err == nil || kept.answered() || request.Context().Err() != nil {
+			return response, err
+		}
+		if request, err = rewound(request); err != nil {
+			return nil, err
+		}
+	} else if to.secure {
+		response, err := overHTTP2(t.http2, request)
+		if offer, declined := errors.AsType[*onlyHTTP1](err); declined {
+			return newConnection(offer.accept(), to, &t.idle).exchange(request)
+		}
 		return response, err
 	}
-	again := request.Clone(ctx)
-	if again.Body, err = request.GetBody(); err != nil {
+	conn, err := t.dialer.dial(request.Context(), to, "http/1.1")
+	if err != nil {
 		return nil, err
 	}
-	return t.fresh.RoundTrip(again)
+	return newConnection(conn, to, &t.idle).exchange(request)
+}
+
+func (t *transport) close() {
+	t.idle.close()
+	t.http2.CloseIdleConnections()
+}
+
+// rewound returns a copy of request whose body is unread.
+func rewound(request *http.Request) (again *http.Request, err error) {
+	again = request.Clone(request.Context())
+	again.Body, err = request.GetBody()
+	return again, err
 }
 
 // classify names the kind of a request's failure.
@@ -86,7 +79,7 @@ func classify(err error) wire.ErrorCode {
 		return wire.BlockedURL
 	case is(new(*net.DNSError)):
 		return wire.DNS
-	case errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
 		return wire.Timeout
 	case is(new(*tls.CertificateVerificationError)), is(new(tls.RecordHeaderError)),
 		is(&opErr) && opErr.Op == "remote error", strings.HasPrefix(err.Error(), "tls: "):
