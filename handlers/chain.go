@@ -10,57 +10,93 @@ import (
 	"github.com/recapito-dev/recapito/internal/schedule"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/queue"
 )
 
-// chainPatience hands back the rest of a slow chain, which another slot may send sooner.
+// chainPatience is when a task hands back what it has not begun, which another slot may send sooner.
 const chainPatience = 200 * time.Millisecond
 
 // chain is the attempts that share one of an endpoint's slots. Most are of one.
 type chain struct {
-	claim   store.Claim
-	held    *hold
-	tickets []webhook.Ticket
-	rows    []*store.Row // of those tickets that can be sent
-	load    schedule.Load
+	rows []*store.Row
+	load schedule.Load
+
+	mu     sync.Mutex
+	begun  int
+	closed bool
 }
 
-// hold is a task's claim, less what its chains have handed back.
-type hold struct {
-	sync.Mutex
-	claim store.Claim
+// advance reports whether the next row may be sent, and if so counts it as begun.
+func (c *chain) advance() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.closed {
+		c.begun++
+	}
+	return !c.closed
 }
 
-// follow makes a chain's attempts, each after the last is recorded, and hands back those that it did not make.
-func (h *Handler) follow(ctx context.Context, c chain) {
-	made, started := 0, time.Now()
-	for goOn := len(c.rows) > 0; goOn; made++ {
-		var next *store.Row
-		if made+1 < len(c.rows) {
-			next = c.rows[made+1]
+// close lets no more rows begin, and returns those that have.
+func (c *chain) close() []*store.Row {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	return c.rows[:c.begun]
+}
+
+// chainsOf leaves out the tickets that have no row to send. Each chain's first row counts as begun.
+func chainsOf(task queue.Task, sendable map[webhook.ID]*store.Row) (chains []*chain) {
+	for tickets := range task.EachChain() {
+		c := &chain{begun: 1}
+		for _, ticket := range tickets {
+			if row := sendable[ticket.Delivery]; row != nil {
+				c.rows, c.load = append(c.rows, row), c.load.Plus(schedule.LoadOf(row.Weight))
+			}
 		}
-		goOn = h.attempt(ctx, c.claim, c.rows[made], next) && time.Since(started) < chainPatience
+		if len(c.rows) > 0 {
+			chains = append(chains, c)
+		}
 	}
-	if made < len(c.tickets) && ctx.Err() == nil {
-		h.handBack(ctx, c.held, slices.DeleteFunc(slices.Clone(c.tickets), func(ticket webhook.Ticket) bool {
-			return slices.ContainsFunc(c.rows[:made], func(r *store.Row) bool { return r.ID == ticket.Delivery })
-		}))
+	return chains
+}
+
+// follow makes a chain's attempts, each after the last is recorded.
+func (h *Handler) follow(ctx context.Context, claim store.Claim, c *chain) {
+	for i, row := range c.rows {
+		var next *store.Row
+		if i+1 < len(c.rows) {
+			next = c.rows[i+1]
+		}
+		if nextHolds := h.attempt(ctx, claim, row, next); !nextHolds || !c.advance() {
+			return
+		}
 	}
 }
 
-// handBack takes tickets out of the claim first, or the next epoch would take them to be in flight.
-func (h *Handler) handBack(ctx context.Context, held *hold, tickets []webhook.Ticket) {
-	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
-	defer cancel()
-	held.Lock()
-	defer held.Unlock()
-	held.claim.Tickets = slices.DeleteFunc(slices.Clone(held.claim.Tickets), func(t webhook.Ticket) bool { return slices.Contains(tickets, t) })
-	if err := h.db.Narrow(ctx, held.claim); err != nil {
-		slog.Warn("could not hand back some deliveries; they go again when their task has ended", "error", err)
+// handBack closes the chains, and gives up every ticket of claim that they have not begun.
+func (h *Handler) handBack(ctx context.Context, claim store.Claim, chains []*chain) {
+	begun := make([]webhook.Ticket, 0, len(claim.Tickets))
+	for _, c := range chains {
+		for _, row := range c.close() {
+			begun = append(begun, row.Ticket())
+		}
+	}
+	if len(begun) == len(claim.Tickets) || ctx.Err() != nil {
 		return
 	}
 	var news webhook.News
-	for _, ticket := range tickets {
-		news.Attempts = append(news.Attempts, webhook.Finished{Ticket: ticket, Skipped: true})
+	for _, ticket := range claim.Tickets {
+		if !slices.Contains(begun, ticket) {
+			news.Attempts = append(news.Attempts, webhook.Finished{Ticket: ticket, Skipped: true})
+		}
+	}
+	// The claim goes first, or the next epoch would take them to be in flight.
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	claim.Tickets = begun
+	if err := h.db.Narrow(ctx, claim); err != nil {
+		slog.Warn("could not hand back some deliveries; they go again when their task has ended", "error", err)
+		return
 	}
 	h.report(news)
 }

@@ -52,25 +52,22 @@ func (h *Handler) Deliver(ctx context.Context, task queue.Task, slots queue.Slot
 		slots.Free(unused)
 		return
 	}
-	held := &hold{claim: claim}
-	var chains sync.WaitGroup
-	for tickets := range task.EachChain() {
-		c := chain{claim: claim, held: held, tickets: tickets}
-		for _, ticket := range tickets {
-			if row := rows[ticket.Delivery]; row != nil {
-				c.rows, c.load = append(c.rows, row), c.load.Plus(schedule.LoadOf(row.Weight))
-			}
-		}
+	chains := chainsOf(task, rows)
+	var running sync.WaitGroup
+	for _, c := range chains {
 		unused = unused.Minus(c.load)
-		chains.Add(1)
+		running.Add(1)
 		h.goroutines.Go(func() {
-			defer chains.Done()
+			defer running.Done()
 			defer slots.Free(c.load)
-			h.follow(ctx, c)
+			h.follow(ctx, claim, c)
 		})
 	}
 	slots.Free(unused)
-	chains.Wait()
+	handBack := sync.OnceFunc(func() { h.handBack(ctx, claim, chains) })
+	defer time.AfterFunc(chainPatience, handBack).Stop()
+	running.Wait()
+	handBack()
 }
 
 // claim returns the rows to send.

@@ -17,8 +17,10 @@ const (
 	redisPause = 500 * time.Millisecond
 	// handOver bounds the wait for a dequeued task to take its slots.
 	handOver = 50 * time.Millisecond
+	// othersFirst is how long a nearly full worker leaves a task to those with more room.
+	othersFirst = 10 * time.Millisecond
 
-	maxTaskAttempts = 64
+	maxTaskAttempts = 250
 	maxTaskBytes    = 4 << 20
 )
 
@@ -46,6 +48,15 @@ func (s Slots) take(ctx context.Context, load schedule.Load) error {
 	return err
 }
 
+// await reports whether that many slots were free at some moment before ctx ended.
+func (s Slots) await(ctx context.Context, attempts int) bool {
+	if s.attempts.Acquire(ctx, int64(attempts)) != nil {
+		return false
+	}
+	s.attempts.Release(int64(attempts))
+	return true
+}
+
 // Free gives back part of what a task took.
 func (s Slots) Free(load schedule.Load) {
 	s.attempts.Release(int64(load.Attempts))
@@ -58,7 +69,7 @@ func (s Slots) Free(load schedule.Load) {
 type gate struct {
 	stopping context.Context //nolint:containedctx // asynq dequeues with a context of its own
 	slots    Slots
-	fullTask schedule.Load
+	taskSize int
 	nudged   loop.Signal
 	started  loop.Signal
 	handing  bool // the last dequeue gave a task
@@ -97,11 +108,9 @@ func (g *gate) awaitRoom() bool {
 		g.await(g.started, handOver)
 		g.handing = false
 	}
-	if g.slots.take(g.stopping, g.fullTask) != nil {
-		return false
-	}
-	g.slots.Free(g.fullTask)
-	return true
+	briefly, cancel := context.WithTimeout(g.stopping, othersFirst)
+	defer cancel()
+	return g.slots.await(briefly, g.taskSize) || g.slots.await(g.stopping, 1)
 }
 
 func (g *gate) await(signal loop.Signal, limit time.Duration) {

@@ -21,6 +21,9 @@ const (
 	forgetEvery = 30 * time.Second
 	// roundTimeout gives up the leadership when the database stops answering.
 	roundTimeout = 30 * time.Second
+	// A task costs seven round trips, whatever its size. So after a large release the next is left to
+	// gather. A rest too short for a timer is skipped, and an idle system never waits.
+	restPerFlight, shortestRest, longestRest = 200 * time.Microsecond, time.Millisecond, 5 * time.Millisecond
 )
 
 // releaser is the only way into the queue. It turns the rows that may go into tasks.
@@ -81,10 +84,13 @@ func (r *releaser) round(ctx context.Context) (wakeAt time.Time, err error) {
 	if err := r.leadership.Next(ctx, asks); err != nil {
 		return wakeAt, err
 	}
-	if err := r.release(ctx, r.scheduler.Admit(asks, time.Now())); err != nil && ctx.Err() == nil {
+	flights := r.scheduler.Admit(asks, time.Now())
+	if err := r.release(ctx, flights); err != nil && ctx.Err() == nil {
 		slog.Warn("could not enqueue; deliveries wait in the database", "error", err)
 		r.epoch = webhook.ID{}
 		loop.Sleep(ctx, redisPause)
+	} else if rest := time.Duration(len(flights)) * restPerFlight; rest > shortestRest {
+		loop.Sleep(ctx, min(rest, longestRest))
 	}
 	return time.Time{}, nil
 }
@@ -157,7 +163,7 @@ func (r *releaser) release(ctx context.Context, flights []*schedule.Flight) erro
 func pack(flights []*schedule.Flight, taskSize int) (tasks []*Task) {
 	var chains [][]*schedule.Flight
 	for start, i := 0, 0; i < len(flights); i++ {
-		if !flights[i].ThenNext {
+		if chain := flights[i].Chain; chain == nil || i+1 == len(flights) || flights[i+1].Chain != chain {
 			chains, start = append(chains, flights[start:i+1]), i+1
 		}
 	}

@@ -47,7 +47,7 @@ func (q *Queue) Work(ctx context.Context, concurrency int, handler Handler) erro
 	attempts, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
 	w := &worker{handler: handler, attempts: attempts, gate: &gate{
-		stopping: ctx, slots: newSlots(concurrency), fullTask: schedule.Load{Attempts: taskSize(concurrency)},
+		stopping: ctx, slots: newSlots(concurrency), taskSize: taskSize(concurrency),
 		nudged: q.nudged, started: loop.NewSignal(),
 	}}
 	client := q.dial()
@@ -100,7 +100,7 @@ func (w *worker) ProcessTask(ctx context.Context, t *asynq.Task) error {
 	}
 	// A task that is not claimed loses nothing: the leader releases its deliveries again. One that
 	// is too big was made before the leader knew of this worker.
-	admitted := len(task.Tickets) <= w.gate.fullTask.Attempts &&
+	admitted := len(task.Tickets) <= w.gate.taskSize &&
 		w.gate.slots.take(w.gate.stopping, schedule.Load{Attempts: len(task.Tickets), Bytes: task.Bytes}) == nil
 	w.gate.started.Raise()
 	if admitted {

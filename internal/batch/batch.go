@@ -3,6 +3,7 @@ package batch
 
 import (
 	"context"
+	"runtime"
 	"sync"
 )
 
@@ -63,6 +64,7 @@ func (g *Group[T]) drain() {
 }
 
 func (g *Group[T]) next() *batch[T] {
+	runtime.Gosched() // callers that are ready to run get to join, at no cost when there are none
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.waiting) == 0 {

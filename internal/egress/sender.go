@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -83,9 +85,7 @@ func (s *Sender) send(ctx context.Context, p *prepared, outcome *webhook.Outcome
 		return &failure{code, err}
 	}
 	defer response.Body.Close()
-	// The status decides. A body that breaks off or never ends changes nothing.
-	body, _ := io.ReadAll(io.LimitReader(response.Body, maxReadBytes))
-	outcome.StatusCode, outcome.ResponseBody = response.StatusCode, webhook.Excerpt(p.mask(string(body)), webhook.MaxResponseBytes)
+	outcome.StatusCode, outcome.ResponseBody = response.StatusCode, webhook.Excerpt(p.mask(readAnswer(response.Body)), webhook.MaxResponseBytes)
 	if response.StatusCode/100 == 2 {
 		return nil
 	}
@@ -94,6 +94,17 @@ func (s *Sender) send(ctx context.Context, p *prepared, outcome *webhook.Outcome
 	}
 	outcome.RetryAfter = retryAfter(response.Header.Get("Retry-After"), time.Now())
 	return &failure{wire.HTTPStatus, fmt.Errorf("the receiver answered %s", statusName(response.StatusCode))}
+}
+
+var answerBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// readAnswer returns what came. The status decides, so a body that breaks off or never ends changes nothing.
+func readAnswer(body io.Reader) string {
+	buffer := answerBuffers.Get().(*bytes.Buffer)
+	defer answerBuffers.Put(buffer)
+	buffer.Reset()
+	_, _ = buffer.ReadFrom(io.LimitReader(body, maxReadBytes))
+	return buffer.String()
 }
 
 func statusName(code int) string {

@@ -38,7 +38,7 @@ type lane struct {
 	lines map[string]int64
 
 	load Load
-	// chained counts the attempts in load that hand their slot on, and do not free it.
+	// chained counts the attempts in load that have no slot of their own: all but one of each chain.
 	chained int
 	quick   bool // its last attempt
 	// window is how many attempts at once it has shown that it answers. Zero means that it is timing out.
@@ -106,11 +106,11 @@ func (l *lane) chainLength() int {
 func (l *lane) chain(flights []*Flight, slots int) {
 	for ; len(flights) > slots; slots-- {
 		length := (len(flights) + slots - 1) / slots
-		for _, f := range flights[:length-1] {
-			f.ThenNext = true
-			l.chained++
+		chain := &Chain{left: length}
+		for _, f := range flights[:length] {
+			f.Chain = chain
 		}
-		flights = flights[length:]
+		l.chained, flights = l.chained+length-1, flights[length:]
 	}
 }
 

@@ -56,9 +56,12 @@ type Flight struct {
 	Weight   int
 	Line     string
 	Task     webhook.ID
-	// ThenNext says that the next flight of its release waits for this one, and then takes over its slot.
-	ThenNext bool
+	// Chain is nil if it has a slot to itself.
+	Chain *Chain
 }
+
+// Chain is shared by flights that go one after the other in one slot, which is free when all have landed.
+type Chain struct{ left int }
 
 // Scheduler holds what is in flight, and a lane for each endpoint with recent work. All of it can be
 // rebuilt from the database. It is not for concurrent use.
@@ -214,8 +217,10 @@ func (s *Scheduler) land(f *Flight, now time.Time) {
 		s.Wake(webhook.Wake{Endpoint: l.key, DueAt: waiting}, now)
 	}
 	delete(l.lines, f.Line)
-	if f.ThenNext {
-		l.chained--
+	if f.Chain != nil {
+		if f.Chain.left--; f.Chain.left > 0 {
+			l.chained--
+		}
 	}
 	s.total, t.load, l.load = s.total.Minus(load), t.load.Minus(load), l.load.Minus(load)
 }

@@ -35,8 +35,8 @@ func (l Load) Plus(other Load) Load { return Load{l.Attempts + other.Attempts, l
 // Minus subtracts other from l.
 func (l Load) Minus(other Load) Load { return Load{l.Attempts - other.Attempts, l.Bytes - other.Bytes} }
 
-// sixteenths returns that part of l, but never less than one attempt.
-func (l Load) sixteenths(n int) Load { return Load{max(1, (l.Attempts*n+15)/16), l.Bytes * n / 16} }
+// less returns l without that part of it, such as 16 for a sixteenth.
+func (l Load) less(part int) Load { return l.Minus(Load{l.Attempts / part, l.Bytes / part}) }
 
 func (l Load) half() Load { return Load{max(1, l.Attempts/2), l.Bytes / 2} }
 
@@ -67,16 +67,20 @@ func (s *Scheduler) tenant(id string) *tenant {
 // hold. A tenant has half of the workers' capacity. Of that, and of the whole:
 //   - the first half is for anyone;
 //   - the rest is only for attempts within an endpoint's window, which one that hangs never opens;
-//   - the last sixteenth is only for the first attempt of an endpoint that is not timing out.
+//   - the last sixteenth is only for the first attempt of an endpoint that is not timing out. A window
+//     that has grown may take three quarters of its own tenant's.
 func (s *Scheduler) sharedRoom(l *lane, weight int) int {
 	t, one := s.tenant(l.endpoint.Tenant), LoadOf(weight)
-	upTo := func(sixteenths int) int {
-		return min(s.total.room(s.capacity.sixteenths(sixteenths), one), t.load.room(s.capacity.half().sixteenths(sixteenths), one))
+	whole, half := s.capacity, s.capacity.half()
+	upTo := func(ofAll, ofTenant Load) int { return min(s.total.room(ofAll, one), t.load.room(ofTenant, one)) }
+	reserve := 16
+	if l.window > firstWindow {
+		reserve = 64
 	}
-	window := l.load.room(Load{max(l.window, 1), s.capacity.Bytes / 8}, one)
-	room := max(upTo(8), min(upTo(15), window))
+	window := l.load.room(Load{max(l.window, 1), whole.Bytes / 8}, one)
+	room := max(upTo(whole.less(2), half.less(2)), min(upTo(whole.less(16), half.less(reserve)), window))
 	if l.load.Attempts == 0 && l.window > 0 {
-		room = max(room, min(upTo(16), 1))
+		room = max(room, min(upTo(whole, half), 1))
 	}
 	return room
 }

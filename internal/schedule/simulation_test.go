@@ -90,13 +90,14 @@ func (w *world) release() {
 
 func (w *world) check(next *Flight) {
 	var endpoint, tenant, total Load
+	chains := map[*Chain]bool{}
 	for _, f := range append(slices.Clone(w.flying), next) {
 		require.True(w.t, f == next || f.Delivery != next.Delivery, "released twice")
 		if total = total.Plus(LoadOf(f.Weight)); f.Tenant == next.Tenant {
 			tenant = tenant.Plus(LoadOf(f.Weight))
 		}
-		if f.Endpoint == next.Endpoint && (!f.ThenNext || f == next) { // a chain has one slot
-			endpoint = endpoint.Plus(LoadOf(f.Weight))
+		if f.Endpoint == next.Endpoint && !chains[f.Chain] { // a chain has one slot
+			endpoint, chains[f.Chain] = endpoint.Plus(LoadOf(f.Weight)), f.Chain != nil
 		}
 	}
 	e := w.endpoints[next.Endpoint]

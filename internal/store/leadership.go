@@ -88,6 +88,8 @@ func (l *Leadership) Next(ctx context.Context, asks []*schedule.Ask) error {
 	for _, ask := range asks {
 		byEndpoint[ask.Endpoint] = ask
 	}
+	var endpoint webhook.ID
+	var c schedule.Candidate
 	sql := nextInSQLite
 	if l.store.db.isPostgres() {
 		sql = nextInPostgres
@@ -98,8 +100,6 @@ func (l *Leadership) Next(ctx context.Context, asks []*schedule.Ask) error {
 		ids("id", asks, func(a row) webhook.ID { return orFirst(a.After.Delivery) }),
 		numbers("wanted", asks, func(a row) int { return a.Limit })).
 		each(func(scan scanner) error {
-			var endpoint webhook.ID
-			var c schedule.Candidate
 			if err := scan(&endpoint, &c.EndpointVersion, &c.Delivery, &c.Attempts, &c.DueAt, &c.Weight, &c.Line); err != nil {
 				return err
 			}
