@@ -17,10 +17,7 @@ import (
 // earlyAnswerWait is how long to look for the answer of a receiver that stopped reading the request.
 const earlyAnswerWait = 50 * time.Millisecond
 
-var (
-	errHeadersTooLong = errors.New("the answer's headers are longer than 64 KiB")
-	longAgo           = time.Unix(1, 0)
-)
+var errHeadersTooLong = errors.New("the answer's headers are longer than 64 KiB")
 
 // connection speaks HTTP/1.1 with net/http's writer and parser, on the attempt's own goroutine.
 // http.Transport would add two goroutines to each connection, and a third to a worker's CPU time.
@@ -30,36 +27,47 @@ type connection struct {
 	pool   *idlePool
 	expiry *time.Timer // runs while it is idle
 
+	// The connection is closed when the context of its latest request ends. A worker's attempts all have the same one.
+	watched      <-chan struct{}
+	stopWatching func() bool
+
 	// The answer comes through allowance, which bounds its headers.
 	allowance io.LimitedReader
 	reader    *bufio.Reader
 }
 
 func newConnection(conn net.Conn, to origin, pool *idlePool) *connection {
-	c := &connection{Conn: conn, to: to, pool: pool, allowance: io.LimitedReader{R: conn}}
+	c := &connection{Conn: conn, to: to, pool: pool, allowance: io.LimitedReader{R: conn}, stopWatching: func() bool { return true }}
 	c.reader = bufio.NewReaderSize(&c.allowance, 1024)
 	return c
 }
 
-// exchange sends request and reads the answer's headers. Closing the answer's body gives c up.
-func (c *connection) exchange(request *http.Request) (*http.Response, error) {
-	ctx := request.Context()
-	stopWatching := context.AfterFunc(ctx, func() { _ = c.SetDeadline(longAgo) })
-	writeErr := c.write(request)
+// exchange makes a call, and then returns c to its pool or closes it.
+func (c *connection) exchange(request call) (answer, error) {
+	if ctx := request.Context(); ctx.Done() != c.watched {
+		c.stopWatching()
+		c.watched, c.stopWatching = ctx.Done(), context.AfterFunc(ctx, func() { _ = c.socket().Close() })
+	}
+	_ = c.SetDeadline(request.deadline) // if the connection is closed, the write says so
+	writeErr := c.write(request.Request)
 	if writeErr != nil {
 		_ = c.SetReadDeadline(time.Now().Add(earlyAnswerWait))
 	}
-	response, err := c.readHeaders(request)
+	response, err := c.readHeaders(request.Request) //nolint:bodyclose // Close would read a body of any length
 	if err != nil {
-		stopWatching()
 		c.discard()
-		return nil, cmp.Or(ctx.Err(), writeErr, err)
+		if writeErr != nil && request.over() {
+			writeErr = os.ErrDeadlineExceeded
+		}
+		return answer{}, cmp.Or(request.Context().Err(), writeErr, err)
 	}
-	response.Body = &answerBody{
-		from: c, body: response.Body, stopWatching: stopWatching,
-		keepAlive: writeErr == nil && !response.Close && response.StatusCode >= http.StatusOK,
+	got, whole := request.read(response)
+	if whole && writeErr == nil && !response.Close && got.status >= http.StatusOK && c.drained() {
+		c.pool.put(c)
+	} else {
+		c.discard()
 	}
-	return response, nil
+	return got, nil
 }
 
 var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 8<<10) }}
@@ -96,9 +104,9 @@ func (c *connection) answered() bool { return c.allowance.N != maxHeaderBytes }
 
 // drained reports whether nothing is left in c's buffers, TLS's included.
 func (c *connection) drained() bool {
-	_ = c.SetReadDeadline(longAgo)
+	_ = c.SetReadDeadline(time.Unix(1, 0))
 	_, err := c.reader.Peek(1)
-	return errors.Is(err, os.ErrDeadlineExceeded) && c.SetReadDeadline(time.Time{}) == nil
+	return errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 // socket is the TCP connection, under TLS if there is that.
@@ -110,30 +118,7 @@ func (c *connection) socket() *net.TCPConn {
 }
 
 // discard leaves out TLS's farewell, which waits 5 s for a peer that is not reading.
-func (c *connection) discard() { _ = c.socket().Close() }
-
-// answerBody keeps its connection if it was read to the end. Unlike net/http's own, its Close never reads the rest.
-type answerBody struct {
-	from             *connection
-	body             io.Reader
-	stopWatching     func() bool
-	keepAlive, ended bool
-}
-
-func (b *answerBody) Read(into []byte) (int, error) {
-	n, err := b.body.Read(into)
-	b.ended = errors.Is(err, io.EOF)
-	return n, err
-}
-
-func (b *answerBody) Close() error {
-	switch c := b.from; {
-	case c == nil:
-	case b.stopWatching() && b.keepAlive && b.ended && c.drained():
-		c.pool.put(c)
-	default:
-		c.discard()
-	}
-	b.from = nil
-	return nil
+func (c *connection) discard() {
+	c.stopWatching()
+	_ = c.socket().Close()
 }

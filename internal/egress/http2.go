@@ -3,6 +3,7 @@ package egress
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -12,16 +13,11 @@ import (
 
 // onlyHTTP1 is how a dial for HTTP/2 hands over a connection to a server that does not speak it.
 type onlyHTTP1 struct {
-	conn        net.Conn
-	stopClosing func() bool
+	conn net.Conn
+	keep func() bool // without it, conn is closed when the request ends
 }
 
 func (*onlyHTTP1) Error() string { return "the server does not speak HTTP/2" }
-
-func (o *onlyHTTP1) accept() net.Conn {
-	o.stopClosing()
-	return o.conn
-}
 
 // requestKey lets a dial end with its request. net/http would have it go on, and to a host that
 // drops packets those would pile up.
@@ -46,20 +42,28 @@ func newHTTP2(d *dialer) *http.Transport {
 	}
 }
 
-func overHTTP2(transport *http.Transport, request *http.Request) (*http.Response, error) {
-	ctx := context.WithValue(request.Context(), requestKey{}, request)
+func overHTTP2(transport *http.Transport, c call) (answer, error) {
+	ctx, cancel := context.WithDeadline(c.Context(), c.deadline)
+	defer cancel()
+	ctx = context.WithValue(ctx, requestKey{}, c.WithContext(ctx))
 	var unanswered atomic.Bool
-	response, err := transport.RoundTrip(request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+	response, err := transport.RoundTrip(c.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GetConn:              func(string) { unanswered.Store(false) },
 		GotConn:              func(info httptrace.GotConnInfo) { unanswered.Store(info.Reused) },
 		GotFirstResponseByte: func() { unanswered.Store(false) },
 	})))
-	if err == nil || !unanswered.Load() || ctx.Err() != nil {
-		return response, err
+	if err != nil && unanswered.Load() && !c.over() {
+		if c.Body, err = c.GetBody(); err == nil {
+			response, err = transport.RoundTrip(c.WithContext(ctx))
+		}
 	}
-	again, err := rewound(request)
+	if offer, declined := errors.AsType[*onlyHTTP1](err); declined {
+		offer.keep()
+	}
 	if err != nil {
-		return nil, err
+		return answer{}, err
 	}
-	return transport.RoundTrip(again.WithContext(ctx))
+	defer response.Body.Close()
+	got, _ := c.read(response)
+	return got, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -21,7 +22,8 @@ import (
 )
 
 const (
-	cachedTokens = 20_000
+	cachedTokens        = 20_000
+	maxTokenAnswerBytes = 1 << 20
 	// A token is renewed this long before it expires, or after nine tenths of a short life.
 	renewalMargin = 30 * time.Second
 )
@@ -51,15 +53,27 @@ type tokens struct {
 	cache  *lru.Cache[string, *token]
 }
 
-func newTokens(transport http.RoundTripper) *tokens {
+func newTokens(transport *transport) *tokens {
 	cache, _ := lru.New[string, *token](cachedTokens) // fails only for a size below 1
 	return &tokens{cache: cache, client: &http.Client{
-		Transport:     transport,
+		Transport:     tokenTransport{transport},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }
 
-func (ts *tokens) get(ctx context.Context, endpoint *webhook.Endpoint, auth *wire.Auth) (*token, *failure) {
+// tokenTransport lets the oauth2 package send through the guard. Its requests must have a deadline.
+type tokenTransport struct{ *transport }
+
+func (t tokenTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	deadline, _ := request.Context().Deadline()
+	got, err := t.send(call{request, deadline, maxTokenAnswerBytes})
+	if err != nil {
+		return nil, err
+	}
+	return &http.Response{StatusCode: got.status, Header: got.header, Body: io.NopCloser(strings.NewReader(got.body)), Request: request}, nil
+}
+
+func (ts *tokens) get(ctx context.Context, deadline time.Time, endpoint *webhook.Endpoint, auth *wire.Auth) (*token, *failure) {
 	key := strings.Join([]string{endpoint.Tenant, auth.TokenURL, auth.ClientID, auth.ClientSecret, auth.Scope, string(webhook.EncodeLabels(auth.Params))}, "\n")
 	ts.mu.Lock()
 	t, ok := ts.cache.Get(key)
@@ -72,6 +86,8 @@ func (ts *tokens) get(ctx context.Context, endpoint *webhook.Endpoint, auth *wir
 	select {
 	case <-t.fetched:
 		return t, t.fail
+	case <-time.After(time.Until(deadline)):
+		return nil, tokenFailure(context.DeadlineExceeded)
 	case <-ctx.Done():
 		return nil, tokenFailure(ctx.Err())
 	}

@@ -1,17 +1,14 @@
 package egress
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -48,8 +45,6 @@ func (s *Sender) Close() { s.transport.close() }
 // Send makes one attempt at d. A receiver's failure is an outcome, not an error.
 func (s *Sender) Send(ctx context.Context, d *webhook.Delivery, endpoint *webhook.Endpoint, secrets map[string]string) webhook.Outcome {
 	outcome := webhook.Outcome{URL: endpoint.Settings.URL, StartedAt: time.Now()}
-	ctx, cancel := context.WithTimeout(ctx, endpoint.Timeout())
-	defer cancel()
 	p, fail := prepare(d, endpoint, secrets)
 	if fail == nil {
 		fail = s.send(ctx, &p, &outcome)
@@ -62,12 +57,13 @@ func (s *Sender) Send(ctx context.Context, d *webhook.Delivery, endpoint *webhoo
 }
 
 func (s *Sender) send(ctx context.Context, p *prepared, outcome *webhook.Outcome) *failure {
+	deadline := outcome.StartedAt.Add(p.endpoint.Timeout())
 	var token *token
 	var accessToken string
 	if auth := p.credentials.Auth; auth.Type == wire.AuthOAuth2 {
 		p.credentials.Hidden = append(p.credentials.Hidden, oauthSpellings(auth)...)
 		var fail *failure
-		if token, fail = s.tokens.get(ctx, p.endpoint, auth); fail != nil {
+		if token, fail = s.tokens.get(ctx, deadline, p.endpoint, auth); fail != nil {
 			return fail
 		}
 		accessToken = token.value
@@ -76,7 +72,7 @@ func (s *Sender) send(ctx context.Context, p *prepared, outcome *webhook.Outcome
 	if fail != nil {
 		return fail
 	}
-	response, err := s.transport.RoundTrip(request)
+	got, err := s.transport.send(call{request, deadline, maxReadBytes})
 	if err != nil {
 		code := classify(err)
 		if code == wire.Timeout {
@@ -84,27 +80,15 @@ func (s *Sender) send(ctx context.Context, p *prepared, outcome *webhook.Outcome
 		}
 		return &failure{code, err}
 	}
-	defer response.Body.Close()
-	outcome.StatusCode, outcome.ResponseBody = response.StatusCode, webhook.Excerpt(p.mask(readAnswer(response.Body)), webhook.MaxResponseBytes)
-	if response.StatusCode/100 == 2 {
+	outcome.StatusCode, outcome.ResponseBody = got.status, webhook.Excerpt(p.mask(got.body), webhook.MaxResponseBytes)
+	if got.status/100 == 2 {
 		return nil
 	}
-	if token != nil && response.StatusCode == http.StatusUnauthorized {
+	if token != nil && got.status == http.StatusUnauthorized {
 		token.rejected.Store(true)
 	}
-	outcome.RetryAfter = retryAfter(response.Header.Get("Retry-After"), time.Now())
-	return &failure{wire.HTTPStatus, fmt.Errorf("the receiver answered %s", statusName(response.StatusCode))}
-}
-
-var answerBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-
-// readAnswer returns what came. The status decides, so a body that breaks off or never ends changes nothing.
-func readAnswer(body io.Reader) string {
-	buffer := answerBuffers.Get().(*bytes.Buffer)
-	defer answerBuffers.Put(buffer)
-	buffer.Reset()
-	_, _ = buffer.ReadFrom(io.LimitReader(body, maxReadBytes))
-	return buffer.String()
+	outcome.RetryAfter = retryAfter(got.header.Get("Retry-After"), time.Now())
+	return &failure{wire.HTTPStatus, fmt.Errorf("the receiver answered %s", statusName(got.status))}
 }
 
 func statusName(code int) string {

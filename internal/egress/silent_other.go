@@ -13,5 +13,5 @@ import (
 func isSilent(socket *net.TCPConn) bool {
 	_ = socket.SetReadDeadline(time.Now().Add(time.Millisecond))
 	_, err := socket.Read(make([]byte, 1))
-	return errors.Is(err, os.ErrDeadlineExceeded) && socket.SetReadDeadline(time.Time{}) == nil
+	return errors.Is(err, os.ErrDeadlineExceeded)
 }

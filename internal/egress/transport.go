@@ -1,21 +1,25 @@
 package egress
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/recapito-dev/recapito/wire"
 )
 
 const maxHeaderBytes = 64 << 10
 
-// transport is a guarded http.RoundTripper. It follows no redirect and uses no proxy.
+// transport sends guarded requests. It follows no redirect and uses no proxy.
 //
 // When a kept-alive connection turns out to be closed before any answer came, the request is sent
 // once more on a new one, so that the race with a receiver's idle timeout spends no attempt.
@@ -30,44 +34,66 @@ func newTransport(guard Guard) *transport {
 	return &transport{dialer: dialer, idle: idlePool{byOrigin: map[origin][]*connection{}}, http2: newHTTP2(dialer)}
 }
 
-// RoundTrip needs a request whose context will end.
-func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	if !t.dialer.guard.allowsScheme(request.URL.Scheme) {
-		return nil, fmt.Errorf("the URL is not https: %w", errBlocked)
+// call is a request with the bounds on its answer.
+type call struct {
+	*http.Request
+	// deadline is apart from the request's context, since a context for each attempt would cost a tenth of it.
+	deadline time.Time
+	maxBytes int64
+}
+
+// answer is a response with as much of its body as came within the bounds.
+type answer struct {
+	status int
+	header http.Header
+	body   string
+}
+
+func (t *transport) send(c call) (answer, error) {
+	if !t.dialer.guard.allowsScheme(c.URL.Scheme) {
+		return answer{}, fmt.Errorf("the URL is not https: %w", errBlocked)
 	}
-	to := originOf(request.URL)
+	to := originOf(c.URL)
 	if kept := t.idle.take(to); kept != nil {
-		response, err := kept.exchange(request)
-		if err == nil || kept.answered() || request.Context().Err() != nil {
-			return response, err
+		got, err := kept.exchange(c)
+		if err == nil || kept.answered() || c.over() {
+			return got, err
 		}
-		if request, err = rewound(request); err != nil {
-			return nil, err
+		if c.Body, err = c.GetBody(); err != nil {
+			return answer{}, err
 		}
 	} else if to.secure {
-		response, err := overHTTP2(t.http2, request)
+		got, err := overHTTP2(t.http2, c)
 		if offer, declined := errors.AsType[*onlyHTTP1](err); declined {
-			return newConnection(offer.accept(), to, &t.idle).exchange(request)
+			return newConnection(offer.conn, to, &t.idle).exchange(c)
 		}
-		return response, err
+		return got, err
 	}
-	conn, err := t.dialer.dial(request.Context(), to, "http/1.1")
+	ctx, cancel := context.WithDeadline(c.Context(), c.deadline)
+	defer cancel()
+	conn, err := t.dialer.dial(ctx, to, "http/1.1")
 	if err != nil {
-		return nil, err
+		return answer{}, err
 	}
-	return newConnection(conn, to, &t.idle).exchange(request)
+	return newConnection(conn, to, &t.idle).exchange(c)
+}
+
+func (c call) over() bool { return c.Context().Err() != nil || !time.Now().Before(c.deadline) }
+
+var answerBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// read also reports whether the body ended. One that breaks off or never ends is no failure: the status decides.
+func (c call) read(response *http.Response) (got answer, whole bool) {
+	buffer := answerBuffers.Get().(*bytes.Buffer)
+	defer answerBuffers.Put(buffer)
+	buffer.Reset()
+	size, err := buffer.ReadFrom(io.LimitReader(response.Body, c.maxBytes))
+	return answer{response.StatusCode, response.Header, buffer.String()}, err == nil && size < c.maxBytes
 }
 
 func (t *transport) close() {
 	t.idle.close()
 	t.http2.CloseIdleConnections()
-}
-
-// rewound returns a copy of request whose body is unread.
-func rewound(request *http.Request) (again *http.Request, err error) {
-	again = request.Clone(request.Context())
-	again.Body, err = request.GetBody()
-	return again, err
 }
 
 // classify names the kind of a request's failure.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -46,17 +47,13 @@ func forEachScheme(t *testing.T, test func(t *testing.T, scheme string)) {
 
 // post returns the answer's status and body, or the kind of failure.
 func post(t *testing.T, tr *transport, url, body string, timeout time.Duration) string {
-	ctx, cancel := context.WithTimeout(t.Context(), timeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(body))
 	assert.NoError(t, err)
-	response, err := tr.RoundTrip(request)
+	got, err := tr.send(call{request, time.Now().Add(timeout), maxReadBytes})
 	if err != nil {
 		return string(classify(err))
 	}
-	defer response.Body.Close()
-	answer, _ := io.ReadAll(response.Body)
-	return response.Status[:3] + string(answer)
+	return fmt.Sprint(got.status, got.body)
 }
 
 // rawServer calls reply with each request, before its body is read. It also returns its count of connections.
