@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"path"
@@ -14,6 +15,7 @@ import (
 	"github.com/recapito-dev/recapito/internal/dispatch"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/queue"
+	"github.com/recapito-dev/recapito/wire"
 )
 
 const (
@@ -63,9 +65,16 @@ func (m *monitor) serve(c echo.Context) error {
 		return c.Redirect(http.StatusFound, monitorPath+"/")
 	case action == "POST "+queuePath+":pause", action == "POST "+queuePath+":resume":
 	case runButton.MatchString(action):
-		return m.run(c, runButton.FindStringSubmatch(action)[1])
+		return m.press(c, runButton.FindStringSubmatch(action)[1], m.service.Run)
 	case deleteButton.MatchString(action):
-		return m.cancel(c, deleteButton.FindStringSubmatch(action)[1])
+		task := deleteButton.FindStringSubmatch(action)[1]
+		return m.press(c, task, func(ctx context.Context, tenant, id string) (wire.Delivery, error) {
+			cancelled, err := m.service.Cancel(ctx, tenant, id)
+			if err == nil {
+				m.queue.DropTask(task)
+			}
+			return cancelled, err
+		})
 	case request.Method != http.MethodGet:
 		return errButtonRefused
 	case !strings.HasPrefix(request.URL.Path, monitorPath+"/api/") && path.Ext(request.URL.Path) == "":
@@ -101,39 +110,19 @@ func (m *monitor) index(c echo.Context) error {
 	return c.HTML(page.Code, strings.Replace(fontSheets.ReplaceAllString(page.Body.String(), ""), "</head>", showRefusals+"</head>", 1))
 }
 
-// ownDelivery returns the one delivery that a task names.
-func (m *monitor) ownDelivery(task string) (string, error) {
+// press does a button's action to the one delivery that a task names.
+func (m *monitor) press(c echo.Context, task string, action func(ctx context.Context, tenant, id string) (wire.Delivery, error)) error {
 	tickets, err := m.queue.TaskDeliveries(task)
 	switch {
 	case err != nil:
-		return "", err
+		return err
 	case len(tickets) == 0:
-		return "", webhook.Conflict("", "the task has gone; reload the page")
+		return webhook.Conflict("", "the task has gone; reload the page")
 	case len(tickets) > 1:
-		return "", errButtonRefused
+		return errButtonRefused
 	}
-	return tickets[0].Delivery.String(), nil
-}
-
-func (m *monitor) run(c echo.Context, task string) error {
-	delivery, err := m.ownDelivery(task)
-	if err != nil {
+	if _, err := action(c.Request().Context(), webhook.AllTenants, tickets[0].Delivery.String()); err != nil {
 		return err
 	}
-	if _, err := m.service.Run(c.Request().Context(), webhook.AllTenants, delivery); err != nil {
-		return err
-	}
-	return c.NoContent(http.StatusNoContent)
-}
-
-func (m *monitor) cancel(c echo.Context, task string) error {
-	delivery, err := m.ownDelivery(task)
-	if err != nil {
-		return err
-	}
-	if _, err := m.service.Cancel(c.Request().Context(), webhook.AllTenants, delivery); err != nil {
-		return err
-	}
-	m.queue.DropTask(task)
 	return c.NoContent(http.StatusNoContent)
 }

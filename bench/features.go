@@ -3,8 +3,11 @@ package main
 import (
 	"cmp"
 	"crypto/rand"
+	"encoding/pem"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -17,18 +20,32 @@ const featureEvents = 15_000
 // feature sets up a tenant of its own, and returns the load for it.
 type feature struct {
 	name  string
-	setUp func(r *rig, tenant, secureURL string) load
+	setUp func(r *rig, tenant string) load
 }
 
-func withSettings(settings string) func(*rig, string, string) load {
-	return func(r *rig, tenant, _ string) load {
+func withSettings(settings string) func(*rig, string) load {
+	return func(r *rig, tenant string) load {
 		r.endpoint(tenant, r.sink.url, settings)
 		return load{}
 	}
 }
 
-func manyEndpoints(url func(r *rig, i int) string) func(*rig, string, string) load {
-	return func(r *rig, tenant, _ string) load {
+func overTLS(httpVersion int) func(*rig, string) load {
+	return func(r *rig, tenant string) load {
+		r.endpoint(tenant, r.sink.overTLS(httpVersion).URL)
+		return load{}
+	}
+}
+
+func orderedOver(keys, events int) func(*rig, string) load {
+	return func(r *rig, tenant string) load {
+		r.endpoint(tenant, r.sink.url, `"ordered":true`)
+		return load{events: events, more: func(n int) string { return fmt.Sprintf(`"orderingKey":"%d",`, n%keys) }}
+	}
+}
+
+func manyEndpoints(url func(r *rig, i int) string) func(*rig, string) load {
+	return func(r *rig, tenant string) load {
 		for i := range 1000 {
 			r.endpoint(tenant, url(r, i), fmt.Sprintf(`"events":["bench.%d"]`, i))
 		}
@@ -37,26 +54,24 @@ func manyEndpoints(url func(r *rig, i int) string) func(*rig, string, string) lo
 }
 
 var featureCases = []feature{
-	{"A tenant key, and an idempotency key on every event", func(r *rig, tenant, _ string) load {
+	{"A tenant key, and an idempotency key on every event", func(r *rig, tenant string) load {
 		r.endpoint(tenant, r.sink.url)
 		key := must(r.api(tenant).CreateKey(ctx, wire.NewKey{Name: "bench", Scopes: []wire.Scope{wire.ScopePublish}}))
 		return load{key: key.Key, more: func(int) string { return `"idempotencyKey":"` + rand.Text() + `",` }}
 	}},
-	{"Three labels", func(r *rig, tenant, _ string) load {
+	{"Three labels", func(r *rig, tenant string) load {
 		r.endpoint(tenant, r.sink.url)
 		return load{more: func(n int) string {
 			return fmt.Sprintf(`"labels":{"account":"%d","store":"%d","vendor":"v"},`, n%5000, n%20)
 		}}
 	}},
-	{"HTTPS with HTTP/2", func(r *rig, tenant, secureURL string) load {
-		r.endpoint(tenant, secureURL)
-		return load{}
-	}},
+	{"HTTPS with HTTP/1.1", overTLS(1)},
+	{"HTTPS with HTTP/2", overTLS(2)},
 	{"1,000 endpoints in one tenant", manyEndpoints(func(r *rig, _ int) string { return r.sink.url })},
 	{"1,000 endpoints on 1,000 hosts", manyEndpoints(func(r *rig, i int) string { return r.sink.listen(fmt.Sprintf("127.0.%d.%d", 1+i/250, 1+i%250)) })},
 	{"A filter on the data", withSettings(`"filter":"data.total > 100 && data.items[0].qty < 5"`)},
 	{"A body template", withSettings(`"bodyTemplate":{"id":"{{event.id}}","mark":"{{data.mark}}","text":"Paid {{data.total}}","items":"{{data.items}}"}`)},
-	{"OAuth2", func(r *rig, tenant, _ string) load {
+	{"OAuth2", func(r *rig, tenant string) load {
 		tokens := r.sink.server(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
 			fmt.Fprint(w, `{"access_token":"a-token","expires_in":3600}`)
@@ -64,19 +79,14 @@ var featureCases = []feature{
 		r.endpoint(tenant, r.sink.url, `"auth":{"type":"oauth2_client_credentials","clientId":"id","clientSecret":"secret","tokenUrl":"`+tokens.URL+`"}`)
 		return load{}
 	}},
-	{"`ordered`, over 1,000 keys", func(r *rig, tenant, _ string) load {
-		r.endpoint(tenant, r.sink.url, `"ordered":true`)
-		return load{more: func(n int) string { return fmt.Sprintf(`"orderingKey":"%d",`, n%1000) }}
-	}},
-	{"`ordered`, with one key", func(r *rig, tenant, _ string) load {
-		r.endpoint(tenant, r.sink.url, `"ordered":true`)
-		return load{events: 1500}
-	}},
-	{"1 MiB events, 2,000 at once", func(r *rig, tenant, _ string) load {
+	{"`ordered`, over 1,000 keys", orderedOver(1000, featureEvents)},
+	{"`ordered`, over 30 keys", orderedOver(30, featureEvents)},
+	{"`ordered`, with one key", orderedOver(1, 1500)},
+	{"1 MiB events, 2,000 at once", func(r *rig, tenant string) load {
 		r.endpoint(tenant, r.sink.url)
 		return load{events: 2000, size: 1<<20 - 100, connections: 2000}
 	}},
-	{"20% of attempts fail", func(r *rig, tenant, _ string) load {
+	{"20% of attempts fail", func(r *rig, tenant string) load {
 		r.endpoint(tenant, r.sink.url+"/flaky", `"retryDelaysMs":[`+strings.Repeat("10,", 19)+`10]`)
 		return load{}
 	}},
@@ -95,10 +105,12 @@ func features() {
 func (f feature) measure() {
 	r := newRig().withStores()
 	defer r.close()
-	secureURL, certificate := r.sink.overHTTP2(r.Dir)
+	// Every test server has the same certificate.
+	certificate := filepath.Join(r.Dir, "sink.pem")
+	check(os.WriteFile(certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: r.sink.overTLS(1).Certificate().Raw}), 0o600))
 	r.withRecapito(1, stack.Settings{"$SSL_CERT_FILE": certificate})
 	r.endpoint("plain", r.sink.url)
-	l := f.setUp(r, "feature", secureURL)
+	l := f.setUp(r, "feature")
 	l.tenant, l.events = "feature", cmp.Or(l.events, featureEvents)
 	r.run(load{tenant: "plain", events: 5000})
 	var rates, costs []float64

@@ -3,14 +3,11 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"encoding/pem"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"sync/atomic"
 	"time"
 )
@@ -82,17 +79,16 @@ func (s *sink) server(handler http.HandlerFunc) *httptest.Server {
 	return server
 }
 
-// overHTTP2 adds an HTTPS address, and returns its URL with a file that holds its certificate.
-func (s *sink) overHTTP2(dir string) (url, certificate string) {
+// overTLS adds an HTTPS address that speaks that major version of HTTP.
+func (s *sink) overTLS(httpVersion int) *httptest.Server {
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body := make([]byte, r.ContentLength)
-		if _, err := io.ReadFull(r.Body, body); err == nil && r.ProtoMajor == 2 {
+		if _, err := io.ReadFull(r.Body, body); err == nil && r.ProtoMajor == httpVersion {
 			s.tally.Load().arrived(body)
 		}
 	}))
-	server.EnableHTTP2, server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
+	server.EnableHTTP2, server.Config.ErrorLog = httpVersion == 2, log.New(io.Discard, "", 0)
 	server.StartTLS()
-	s.closers, certificate = append(s.closers, server.Close), filepath.Join(dir, "sink.pem")
-	check(os.WriteFile(certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
-	return server.URL, certificate
+	s.closers = append(s.closers, server.Close)
+	return server
 }

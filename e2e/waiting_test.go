@@ -249,3 +249,36 @@ func TestAQuickEndpointsNextAttemptSeesAChange(t *testing.T) {
 	require.Zero(t, tn.ends(ids[5], wire.Cancelled).Attempt)
 	require.Equal(t, []int{10, 19}, []int{len(s.got()), len(moved.got())})
 }
+
+// With two slots, one of which hangs, whatever was lined up behind that attempt must go through the other.
+func TestAnAttemptThatHangsHoldsUpNoOther(t *testing.T) {
+	const total = 200
+	tn, stuck := begin(t), make(chan struct{})
+	s := newSink(t, func(_ http.ResponseWriter, h hit) {
+		if h.number == 50 {
+			<-stuck
+		}
+	})
+	defer close(stuck)
+	tn.endpoint(s.URL, `"maxConcurrency":2`, oneAttempt, longTimeout)
+	tn.flood(total)
+	s.await(total)
+	require.Empty(t, tn.log(wire.DeliveryQuery{Status: wire.DeadLetter}), "nothing waited for the timeout")
+	require.Equal(t, 2, s.mostAtOnce())
+}
+
+// The tenants' first attempts take all but a few slots, fewer than the largest task needs.
+func TestANearlyFullWorkerStillTakesASmallTask(t *testing.T) {
+	t.Parallel()
+	const concurrency = 64
+	d, hanging := deploy(t, stack.Settings{"CONCURRENCY": fmt.Sprint(concurrency)}), heldSink(t)
+	for i := range concurrency - 2 {
+		tn := d.tenant(t).as(stack.AdminKey, fmt.Sprint("noisy-", i))
+		tn.endpoint(hanging.URL, longTimeout, oneAttempt)
+		tn.send()
+	}
+	quiet := d.tenant(t)
+	quiet.endpoint(newSink(t).URL)
+	quiet.ends(quiet.send(), wire.Succeeded)
+	require.Empty(t, quiet.as(stack.AdminKey, "*").log(wire.DeliveryQuery{Status: wire.DeadLetter}), "nothing waited for a timeout")
+}

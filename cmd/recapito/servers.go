@@ -27,7 +27,7 @@ func runServer(ctx context.Context, role app.Role, config app.Config) error {
 		// Most of the time little is live, and a share of that would have the collector run without
 		// pause. The ballast adds a fixed allowance. It is never touched, so it takes no memory.
 		debug.SetGCPercent(50)
-		defer runtime.KeepAlive(make([]byte, 17<<20))
+		defer runtime.KeepAlive(make([]byte, 13<<20))
 	}
 	return app.Run(ctx, role, config, os.Stdout, os.Stderr)
 }

@@ -2,10 +2,6 @@ package dispatch
 
 import (
 	"context"
-	"encoding/base64"
-	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/loop"
@@ -13,31 +9,6 @@ import (
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
-
-// namedCursor is the place in a list of things that have a time and a name, but no ID.
-type namedCursor struct {
-	at   time.Time
-	name string
-}
-
-func (c namedCursor) String() string {
-	return base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d %s", c.at.UnixMilli(), c.name))
-}
-
-func namedPageBounds(q wire.PageQuery) (before namedCursor, limit int, err error) {
-	before.at = webhook.LastID.Time()
-	if q.Cursor != "" {
-		text, decodeErr := base64.RawURLEncoding.DecodeString(q.Cursor)
-		digits, name, _ := strings.Cut(string(text), " ")
-		millis, parseErr := strconv.ParseInt(digits, 10, 64)
-		if decodeErr != nil || parseErr != nil || webhook.CheckName("cursor", name) != nil {
-			return before, 0, errBadCursor
-		}
-		before = namedCursor{time.UnixMilli(millis), name}
-	}
-	limit, err = pageSize(q)
-	return before, limit, err
-}
 
 // Tenants lists the tenants that have anything stored.
 func (s *Service) Tenants(ctx context.Context, q wire.PageQuery) (page wire.Page[wire.Tenant], err error) {
@@ -72,30 +43,4 @@ func (s *Service) EraseTenant(ctx context.Context, id string) (wire.Job, error) 
 	wakes, err := s.db.BeginErase(ctx, job)
 	s.report(webhook.News{Wakes: wakes})
 	return job.View(), err
-}
-
-// PutSecret sets a named secret.
-func (s *Service) PutSecret(ctx context.Context, tenant, name string, in wire.SecretValue) (wire.Secret, error) {
-	if err := webhook.CheckNamedSecret(name, in.Value); err != nil {
-		return wire.Secret{}, err
-	}
-	now := time.Now()
-	return wire.Secret{Name: name, UpdatedAt: wire.Time(now)}, s.db.PutSecret(ctx, tenant, name, in.Value, now)
-}
-
-// DeleteSecret removes a named secret. Attempts that need it then fail with AUTH_FAILED.
-func (s *Service) DeleteSecret(ctx context.Context, tenant, name string) error {
-	return s.db.DeleteSecret(ctx, tenant, name)
-}
-
-// Secrets lists the names of a tenant's secrets.
-func (s *Service) Secrets(ctx context.Context, tenant string, q wire.PageQuery) (page wire.Page[wire.Secret], err error) {
-	before, limit, err := namedPageBounds(q)
-	if err != nil {
-		return page, err
-	}
-	secrets, err := s.db.Secrets(ctx, tenant, before.at, before.name, limit+1)
-	secrets, more := cut(secrets, limit)
-	return pageOf(secrets, more, func(s wire.Secret) wire.Secret { return s },
-		func(s wire.Secret) string { return namedCursor{s.UpdatedAt.Std(), s.Name}.String() }), err
 }

@@ -156,6 +156,23 @@ func TestAWindowOpensWithAnswersAndClosesWithTimeouts(t *testing.T) {
 	require.True(t, slices.IsSorted(inFlight[:8]), inFlight)
 }
 
+func TestAGrownWindowLeavesItsTenantAFewSlots(t *testing.T) {
+	w := newWorld(t, 2000)
+	busy := w.endpoint("a", wire.EndpointSettings{MaxConcurrency: new(1000), CircuitBreaker: &wire.CircuitBreaker{Failures: 1}}) // so no chains
+	w.publish(busy, 3000)
+	for range 3 {
+		w.release()
+		w.endAll(busy, "")
+	}
+	w.publish(busy, 1000)
+	w.release()
+	require.Len(t, w.flying, 985)
+	sibling := w.endpoint("a", wire.EndpointSettings{})
+	w.publish(sibling, 1)
+	w.release()
+	require.Len(t, w.flyingTo(sibling), 1)
+}
+
 func TestScarceSlotsGoRoundTheTenants(t *testing.T) {
 	w := newWorld(t, 4)
 	for range 20 {

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"time"
-
-	"github.com/recapito-dev/recapito/wire"
 )
 
 const (
@@ -86,47 +83,6 @@ func (s *Scheduler) sharedRoom(l *lane, weight int) int {
 }
 
 func (s *Scheduler) fits(l *lane, weight int) bool { return s.sharedRoom(l, weight) > 0 }
-
-// Asks returns what to read now. If that is nothing, wakeAt is when to ask again even without
-// news; it is zero if there is no such time.
-func (s *Scheduler) Asks(now time.Time) (asks []*Ask, wakeAt time.Time) {
-	s.ring(now)
-	if s.alarm != never {
-		wakeAt = time.UnixMilli(s.alarm)
-	}
-	ready := map[*tenant][]*Ask{}
-	for l := range s.due {
-		if !l.endpoint.Active() {
-			delete(s.due, l) // an edit's news, or the sweep, brings it back
-			continue
-		}
-		slots, wait, until := l.room(now)
-		if s.paused && l.endpoint.Settings.RateLimit != nil {
-			slots, wait = 0, wire.WaitRateLimit
-		}
-		if room := min(slots*min(l.chainLength(), s.taskSize), s.sharedRoom(l, l.nextWeight)); room > 0 {
-			t := s.tenant(l.endpoint.Tenant)
-			ready[t] = append(ready[t], &Ask{Endpoint: l.key, After: l.cursor, room: room, slots: slots})
-			continue
-		}
-		s.setWait(l, cmp.Or(wait, wire.WaitConcurrency))
-		if !until.IsZero() && (wakeAt.IsZero() || until.Before(wakeAt)) {
-			wakeAt = until
-		}
-	}
-	return s.share(ready), wakeAt
-}
-
-// ring moves the lanes whose time has come to due.
-func (s *Scheduler) ring(now time.Time) {
-	if now.UnixMilli() < s.alarm {
-		return
-	}
-	s.alarm = never
-	for _, l := range s.lanes {
-		s.file(l, now)
-	}
-}
 
 // share divides the free capacity evenly among tenants, and each one's part among its endpoints.
 // Where there is too little to go round, whoever holds least and has waited longest comes first.

@@ -2,7 +2,6 @@ package store
 
 import (
 	"encoding/binary"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -111,7 +110,6 @@ func (c columnCodec) PlanEncode(*pgtype.Map, uint32, int16, any) pgtype.EncodePl
 
 func (columnCodec) Encode(value any, out []byte) ([]byte, error) {
 	c := value.(*column)
-	out = slices.Grow(out, 20*(c.rows+1)) // enough for most columns
 	// Dimensions, whether there may be nulls, the elements' type, the length and the first index.
 	for _, word := range []uint32{1, 1, c.kind.oid, uint32(c.rows), 1} {
 		out = binary.BigEndian.AppendUint32(out, word)

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -42,4 +43,36 @@ func (s *Store) NewestIDs(ctx context.Context, status wire.Status, limit int) (d
 	}
 	err = s.db.browse(ctx, collect(listing, &deliveries))
 	return deliveries, err
+}
+
+// Waits returns why each of the filled rows that is due has not gone.
+func (s *Store) Waits(ctx context.Context, rows []*Row, now time.Time) (map[webhook.ID]wire.Wait, error) {
+	waits := map[webhook.ID]wire.Wait{}
+	var due []*Row
+	var endpoints []webhook.ID
+	for _, r := range rows {
+		if r.Status.Unfinished() && !r.DueAt.After(now) && (!r.WaitsItsTurn || !r.Event.DeliverAt.After(now)) {
+			due, endpoints = append(due, r), append(endpoints, r.EndpointKey)
+		}
+	}
+	if len(due) == 0 {
+		return waits, nil
+	}
+	var claimed []webhook.Ticket
+	health := map[webhook.ID]webhook.Health{}
+	if err := s.db.read(ctx, ticketsInto(query("SELECT tickets FROM claims"), &claimed), healthInto(endpoints, health)); err != nil {
+		return nil, err
+	}
+	for _, r := range due {
+		switch {
+		case slices.Contains(claimed, r.Ticket()), r.Endpoint() == nil:
+		case !r.Endpoint().Active():
+			waits[r.ID] = wire.WaitEndpointOff
+		case r.WaitsItsTurn:
+			waits[r.ID] = wire.WaitOrdering
+		default:
+			waits[r.ID] = health[r.EndpointKey].WaitingFor
+		}
+	}
+	return waits, nil
 }

@@ -128,9 +128,7 @@ func (e *Endpoint) View(now time.Time) wire.Endpoint {
 	s.IsActive = new(e.Active())
 	s.TimeoutMs = new(int(e.Timeout().Milliseconds()))
 	s.RetryDelaysMs = e.RetryDelaysMs()
-	if string(s.BodyTemplate) == "null" {
-		s.BodyTemplate = nil
-	}
+	s.BodyTemplate = e.Format.Template
 	s.RetryAuthFailures = new(ValueOr(s.RetryAuthFailures, false))
 	s.MaxConcurrency = new(e.MaxConcurrency())
 	s.Ordered = new(ValueOr(s.Ordered, false))

@@ -1,0 +1,98 @@
+package console
+
+import (
+	"bytes"
+	"fmt"
+	"html/template"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/recapito-dev/recapito/internal/dispatch"
+	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/wire"
+)
+
+var waitReasons = map[wire.Wait]string{
+	wire.WaitConcurrency: "The endpoint has as many attempts in flight as it may.",
+	wire.WaitRateLimit:   "The endpoint is at its rate limit, or is being tried slowly because it cannot be reached.",
+	wire.WaitOrdering:    "An earlier delivery with the same ordering key has not finished.",
+	wire.WaitCircuit:     "The endpoint's circuit is open. Deliveries go again when a probe succeeds.",
+	wire.WaitEndpointOff: "The endpoint is switched off.",
+}
+
+var helpers = template.FuncMap{
+	"number":     func(n int) string { return humanize.Comma(int64(n)) },
+	"capped":     capped,
+	"percent":    func(share *float64) string { return humanize.FtoaWithDigits(100**share, 1) + "%" },
+	"millis":     millis,
+	"ms":         func(n *int) string { return millis(int64(*n)) },
+	"clock":      func(t wire.Time) string { return t.Std().UTC().Format("2 Jan 15:04:05 UTC") },
+	"ago":        func(t wire.Time) string { return humanize.Time(t.Std()) },
+	"words":      func(code any) string { return sentence(strings.ReplaceAll(fmt.Sprint(code), "_", " ")) },
+	"why":        func(wait *wire.Wait) string { return waitReasons[*wait] },
+	"isSet":      func(flag *bool) bool { return *flag },
+	"text":       func(text *string) string { return webhook.ValueOr(text, "") },
+	"short":      shortID,
+	"pretty":     prettyJSON,
+	"next":       func(n int) int { return n + 1 },
+	"retries":    retriesDeadLetters,
+	"waiting":    func(wait *wire.Wait) string { return strings.ReplaceAll(string(*wait), "_", " ") },
+	"lower":      strings.ToLower,
+	"sentence":   sentence,
+	"statuses":   func() []wire.Status { return wire.Statuses },
+	"errorCodes": func() []wire.ErrorCode { return wire.ErrorCodes },
+}
+
+func retriesDeadLetters(profileName string) bool {
+	profile, err := webhook.ProfileNamed(profileName)
+	return err == nil && profile.RetriesDeadLetters
+}
+
+func sentence(text string) string {
+	if text == "" || text[0] >= utf8.RuneSelf {
+		return text
+	}
+	return strings.ToUpper(text[:1]) + text[1:]
+}
+
+func capped(n int) string {
+	if n >= dispatch.GlanceCap {
+		return humanize.Comma(dispatch.GlanceCap) + "+"
+	}
+	return humanize.Comma(int64(n))
+}
+
+func millis(ms int64) string {
+	for _, unit := range []struct {
+		length time.Duration
+		name   string
+	}{{time.Hour, " h"}, {time.Minute, " min"}, {time.Second, " s"}} {
+		if ms >= unit.length.Milliseconds() {
+			return humanize.FtoaWithDigits(float64(ms)/float64(unit.length.Milliseconds()), 1) + unit.name
+		}
+	}
+	return fmt.Sprint(ms, " ms")
+}
+
+// shortID keeps the end of a long id, since ids made together begin alike.
+func shortID(id string) string {
+	const longest, kept = 24, 8
+	if len(id) <= longest {
+		return id
+	}
+	return id[:3] + "…" + id[len(id)-kept:]
+}
+
+// prettyJSON changes only the spacing. A large value is left as it is: indenting deep nesting multiplies it.
+func prettyJSON(raw []byte) string {
+	const largest = 128 << 10
+	value := jsontext.Value(bytes.Clone(raw))
+	if len(raw) > largest || value.Indent(jsontext.WithIndent("  ")) != nil {
+		return string(raw)
+	}
+	return string(value)
+}

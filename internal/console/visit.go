@@ -1,0 +1,99 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/recapito-dev/recapito/internal/dispatch"
+	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/wire"
+)
+
+// visit is one request, and the data that every page's frame needs.
+type visit struct {
+	response http.ResponseWriter
+	request  *http.Request
+	SignedIn bool
+	Caller   dispatch.Caller
+	Tenant   string
+}
+
+func (v *visit) ctx() context.Context { return v.request.Context() }
+
+func (v *visit) id() string { return v.request.PathValue("id") }
+
+// CanManage reports whether to show the buttons that change something.
+func (v *visit) CanManage() bool { return v.Caller.Can(wire.ScopeManage) }
+
+// AllTenants reports whether the admin is looking at every tenant.
+func (v *visit) AllTenants() bool { return v.Tenant == webhook.AllTenants }
+
+// Link is the address of a console path for this visit's tenant, with more pairs of name and value in its query.
+func (v *visit) Link(path string, pairs ...string) string {
+	return v.link(path, url.Values{}, pairs...)
+}
+
+func (v *visit) link(path string, query url.Values, pairs ...string) string {
+	query.Set("tenant", v.Tenant)
+	for pair := range slices.Chunk(pairs, 2) {
+		query.Set(pair[0], pair[1])
+	}
+	if !v.Caller.IsAdmin() || query.Get("tenant") == webhook.AllTenants {
+		query.Del("tenant")
+	}
+	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
+	return (&url.URL{Path: root + path, RawQuery: query.Encode()}).String()
+}
+
+// Here is this page's address with some of its query changed.
+func (v *visit) Here(pairs ...string) string {
+	query := v.request.URL.Query()
+	query.Del("done")
+	return v.link(strings.TrimPrefix(v.request.URL.Path, root), query, pairs...)
+}
+
+// Field returns a value of the query or of the posted form.
+func (v *visit) Field(name string) string { return strings.TrimSpace(v.request.FormValue(name)) }
+
+func (v *visit) redirect(to string) error {
+	http.Redirect(v.response, v.request, to, http.StatusSeeOther)
+	return nil
+}
+
+// visitor gives a page its safety headers, and shows its error.
+func visitor(serve func(*visit) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", policy)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Referrer-Policy", "same-origin")
+		w.Header().Set("Cache-Control", "no-store")
+		r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
+		v := &visit{response: w, request: r}
+		err := serve(v)
+		if err == nil {
+			return
+		}
+		refusal, refused := errors.AsType[*webhook.Refusal](err)
+		if !refused {
+			slog.Warn("could not show a console page", "route", r.Pattern, "error", err)
+			refusal = &webhook.Refusal{Status: http.StatusServiceUnavailable, Problem: "the database did not answer; try again in a moment"}
+		}
+		if err := v.render(refusal.Status, "problem", http.StatusText(refusal.Status), refusal); err != nil {
+			http.Error(w, refusal.Error(), refusal.Status)
+		}
+	})
+}
+
+// parseForm keeps a form that was cut short from being read as an empty one.
+func (v *visit) parseForm() error {
+	if v.request.ParseForm() != nil {
+		return webhook.Invalid("", "the form is too large, or did not arrive whole; go back and send it again")
+	}
+	return nil
+}
