@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -32,7 +33,9 @@ var (
 // decodeBody reads a request's JSON, whatever its Content-Type. An empty body is an empty object.
 // Call release when target is no longer needed.
 func decodeBody(c *call, target any) (release func(), err error) {
-	body, release, err := readBody(c)
+	raw, text := takeBuffer(), takeBuffer()
+	defer keepBuffers(raw, text) // target keeps nothing of them
+	release, err = readBody(c, raw)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return release, errRequestTooSlow
 	} else if _, refused := errors.AsType[*webhook.Refusal](err); refused || errors.Is(err, context.DeadlineExceeded) {
@@ -40,7 +43,9 @@ func decodeBody(c *call, target any) (release func(), err error) {
 	} else if err != nil {
 		return release, webhook.Invalid("body", "broke off before its end; send it again")
 	}
-	if body, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), body); err != nil {
+	text.Grow(raw.Len())
+	body, _, err := transform.Append(unicode.BOMOverride(transform.Nop), text.AvailableBuffer(), raw.Bytes())
+	if err != nil {
 		return release, webhook.Invalid("body", "is not in the encoding that its byte-order mark names")
 	}
 	if len(bytes.TrimSpace(body)) == 0 {
@@ -49,38 +54,43 @@ func decodeBody(c *call, target any) (release func(), err error) {
 	return release, webhook.Decode(body, target)
 }
 
-func readBody(c *call) (body []byte, release func(), err error) {
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func takeBuffer() *bytes.Buffer { return buffers.Get().(*bytes.Buffer) }
+
+// keepBuffers drops large ones, which the budget no longer covers.
+func keepBuffers(used ...*bytes.Buffer) {
+	for _, buffer := range used {
+		if buffer.Reset(); buffer.Cap() <= smallBody {
+			buffers.Put(buffer)
+		}
+	}
+}
+
+func readBody(c *call, into *bytes.Buffer) (release func(), err error) {
 	request, release := c.Request(), func() {}
 	size := request.ContentLength
 	if size > webhook.MaxRequestBytes {
-		return nil, release, errRequestTooLarge
+		return release, errRequestTooLarge
 	}
-	if size >= 0 && size <= smallBody {
-		body = make([]byte, size)
-		_, err = io.ReadFull(request.Body, body)
-		return body, release, err
-	}
-	var buffer bytes.Buffer
-	if size < 0 { // chunked, and most likely small
-		if _, err := io.CopyN(&buffer, request.Body, smallBody); errors.Is(err, io.EOF) {
-			return buffer.Bytes(), release, nil
-		} else if err != nil {
-			return nil, release, err
+	if size <= smallBody { // or chunked, and most likely small
+		if read, err := into.ReadFrom(io.LimitReader(request.Body, smallBody+1)); err != nil || read <= smallBody {
+			return release, err
 		}
 		size = webhook.MaxRequestBytes
 	}
 	giveBack, err := c.bodies.take(c.ctx(), c.tenant, size)
 	if err != nil {
-		return nil, release, err
+		return release, err
 	}
-	buffer.Grow(int(max(request.ContentLength, 0)) + bytes.MinRead)
+	into.Grow(int(max(request.ContentLength, 0)) + bytes.MinRead)
 	paced := &pacedReader{body: request.Body, connection: http.NewResponseController(c.Response()), started: time.Now()}
-	if _, err = buffer.ReadFrom(io.LimitReader(paced, webhook.MaxRequestBytes+1)); buffer.Len() > webhook.MaxRequestBytes {
+	if _, err = into.ReadFrom(io.LimitReader(paced, webhook.MaxRequestBytes+1)); into.Len() > webhook.MaxRequestBytes {
 		err = errRequestTooLarge
 	}
-	held := min(int64(buffer.Len()), size)
+	held := min(int64(into.Len()), size)
 	giveBack(size - held)
-	return buffer.Bytes(), func() { giveBack(held) }, err
+	return func() { giveBack(held) }, err
 }
 
 // pacedReader gives a body more time as it arrives, so that a trickle cannot hold on to the budget.

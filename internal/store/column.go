@@ -96,26 +96,39 @@ func itself[T any](value T) T { return value }
 
 // columnCodec has pgx send a column as a binary array. Its own encoder boxes and plans each element,
 // which was a tenth of the API's time.
-type columnCodec struct{ pgtype.Codec }
+type columnCodec struct {
+	pgtype.Codec
+	// buffer is the connection's. pgx would grow a new one, step by step, for each statement.
+	buffer *[]byte
+}
+
+const largestKeptBuffer = 128 << 10
 
 func registerColumns(types *pgtype.Map) {
+	buffer := new([]byte)
 	for _, k := range []kind{uuidKind, bigintKind, textKind, byteaKind, boolKind} {
 		array, _ := types.TypeForOID(k.arrayOID)
-		types.RegisterType(&pgtype.Type{Name: array.Name, OID: array.OID, Codec: columnCodec{array.Codec}})
+		types.RegisterType(&pgtype.Type{Name: array.Name, OID: array.OID, Codec: columnCodec{array.Codec, buffer}})
 	}
 }
 
 // PlanEncode takes every array for a column, since the store sends no other.
 func (c columnCodec) PlanEncode(*pgtype.Map, uint32, int16, any) pgtype.EncodePlan { return c }
 
-func (columnCodec) Encode(value any, out []byte) ([]byte, error) {
+func (codec columnCodec) Encode(value any, out []byte) ([]byte, error) {
 	c := value.(*column)
+	if len(out) == 0 { // the statement's first argument
+		out = (*codec.buffer)[:0]
+	}
 	// Dimensions, whether there may be nulls, the elements' type, the length and the first index.
 	for _, word := range []uint32{1, 1, c.kind.oid, uint32(c.rows), 1} {
 		out = binary.BigEndian.AppendUint32(out, word)
 	}
 	for row := range c.rows {
 		out = c.encode(out, row)
+	}
+	if cap(out) <= largestKeptBuffer {
+		*codec.buffer = out
 	}
 	return out, nil
 }

@@ -58,16 +58,15 @@ func insertEvents(events []*webhook.Event) statement {
 }
 
 func eventsInto(s statement, events *[]*webhook.Event) statement {
-	return s.each(func(scan scanner) (err error) {
+	return s.each(func(scan scanner) error {
 		e := new(webhook.Event)
 		var labels string
-		var packed []byte
-		if err := scan(&e.Key, &e.Tenant, &e.Type, &e.OwnID, &e.IdempotencyKey, &e.OrderingKey, &labels, &e.DeliverAt, &e.IsTest, &e.Trace, &packed); err != nil {
+		if err := scan(&e.Key, &e.Tenant, &e.Type, &e.OwnID, &e.IdempotencyKey, &e.OrderingKey, &labels, &e.DeliverAt, &e.IsTest, &e.Trace, (*snappy)(&e.Data)); err != nil {
 			return err
 		}
 		*events = append(*events, e)
-		if e.Data, err = s2.Decode(nil, packed); err != nil || labels == "" {
-			return err
+		if labels == "" {
+			return nil
 		}
 		return json.Unmarshal([]byte(labels), &e.Labels)
 	})

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/klauspost/compress/s2"
+
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -62,3 +64,16 @@ func (t *millis) Scan(source any) error {
 }
 
 func toMillis(t time.Time) pgtype.Int8 { return pgtype.Int8{Int64: t.UnixMilli(), Valid: !t.IsZero()} }
+
+// snappy scans compressed bytes straight from the driver's buffer.
+type snappy []byte
+
+func (data *snappy) ScanBytes(packed []byte) (err error) {
+	*data, err = s2.Decode(nil, packed)
+	return err
+}
+
+func (data *snappy) Scan(source any) error {
+	packed, _ := source.([]byte)
+	return data.ScanBytes(packed)
+}

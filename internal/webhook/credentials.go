@@ -21,7 +21,7 @@ const (
 )
 
 var (
-	secretName      = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$`)
+	secretName      = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
 	secretReference = regexp.MustCompile(`\{\{\s*secret\.([A-Za-z0-9_.-]+)\s*\}\}`)
 	reservedHeader  = regexp.MustCompile(`(?i)^(host|content-(type|length|encoding)|transfer-encoding|connection|proxy-connection|keep-alive|upgrade|te|trailer|expect|` +
 		`x-mailingcore-(signature|event|delivery-id)|x-fire-(timestamp|signature|signature-next)|webhook-(id|timestamp|signature))$`)
@@ -186,7 +186,7 @@ func AuthHeader(auth *wire.Auth) string {
 
 // CheckNamedSecret accepts a secret that {{secret.NAME}} can put in a header.
 func CheckNamedSecret(name, value string) error {
-	if !secretName.MatchString(name) {
+	if len(name) > maxIDBytes || !secretName.MatchString(name) {
 		return Invalid("name", "must be 1 to 128 letters, digits or _ . -")
 	}
 	if value == "" {

@@ -11,7 +11,10 @@ import (
 // AllTenants stands in place of a tenant when the admin wants to list and replay over every tenant.
 const AllTenants = "*"
 
-const maxNameBytes = 255
+const (
+	maxNameBytes = 255
+	maxIDBytes   = 128
+)
 
 // CheckText accepts one line of text, possibly empty, of at most limit bytes.
 func CheckText(field, text string, limit int) error {
@@ -51,11 +54,11 @@ func CheckTenant(field, tenant string) error {
 	return CheckName(field, tenant)
 }
 
-var pathSafeID = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.:@=+~|-]{0,127}$`)
+var pathSafeID = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.:@=+~|-]*$`)
 
 // CheckID accepts an id that the caller chose, which must fit in a URL's path.
 func CheckID(field, id string) error {
-	if !pathSafeID.MatchString(id) {
+	if len(id) > maxIDBytes || !pathSafeID.MatchString(id) {
 		return Invalid(field, "must be 1 to 128 letters, digits or _ . : @ = + ~ | -, and start with a letter, digit or _")
 	}
 	return nil
