@@ -102,8 +102,16 @@ func pipeline(to batchSender) runner {
 	}
 }
 
-// expanded has the full text of each bulk statement, by its own.
+// expanded has the full text of each bulk statement, by its expansionKey.
 var expanded sync.Map
+
+type expansionKey struct {
+	sql   string
+	guard bool
+}
+
+// A pipeline cannot be stopped half way, except by an error. So a guard sets this until the transaction ends.
+const trippedSetting = "'recapito.tripped'"
 
 func withArrays(s statement) (sql string, args []any) {
 	if s.input == nil {
@@ -113,7 +121,8 @@ func withArrays(s statement) (sql string, args []any) {
 	for i := range s.input {
 		args[i] = &s.input[i]
 	}
-	if known, ok := expanded.Load(s.sql); ok {
+	key := expansionKey{s.sql, s.tripped != nil}
+	if known, ok := expanded.Load(key); ok {
 		return known.(string), args
 	}
 	var names, arrays []string
@@ -121,13 +130,17 @@ func withArrays(s statement) (sql string, args []any) {
 		names, arrays = append(names, c.name), append(arrays, fmt.Sprintf("unnest($%d::%s[])", i+1, c.kind.name))
 	}
 	// In a select list the arrays are walked in step; in FROM each would first be copied.
-	sql = "WITH input (" + strings.Join(names, ", ") + ") AS (SELECT " + strings.Join(arrays, ", ") + ")"
-	if s.then != "" {
+	sql = "WITH input (" + strings.Join(names, ", ") + ") AS (SELECT " + strings.Join(arrays, ", ") +
+		" WHERE current_setting(" + trippedSetting + ", true) IS DISTINCT FROM 'yes')"
+	switch {
+	case s.then != "":
 		sql += ", changed AS (" + s.sql + " RETURNING i.*) " + s.then
-	} else {
+	case key.guard:
+		sql += " SELECT set_config(" + trippedSetting + ", 'yes', true) FROM (" + s.sql + ") found"
+	default:
 		sql += " " + s.sql
 	}
-	expanded.Store(s.sql, sql)
+	expanded.Store(key, sql)
 	return sql, args
 }
 

@@ -46,36 +46,48 @@ func (*StaleError) Error() string { return "the tenant's endpoints have changed"
 // that now have work. A row fault can mean that another process took an idempotency key meanwhile:
 // the next call will find its event.
 func (s *Store) Publish(ctx context.Context, group []*Publication) ([]webhook.Wake, error) {
-	tenants, versions := map[string]bool{}, map[string]webhook.ID{}
+	copies, versions := map[*Tenant]bool{}, map[string]webhook.ID{}
 	for _, p := range group {
-		tenants[p.Tenant.ID] = true
+		copies[p.Tenant], versions[p.Tenant.ID] = true, p.Tenant.Version
 	}
-	firsts := newFirstEntries()
-	if err := s.db.read(ctx, append(firsts.lookups(group), versionsInto(slices.Collect(maps.Keys(tenants)), versions))...); err != nil {
+	// Nearly always no endpoint has changed and no key is a repeat. Then one round trip is enough.
+	var wakes []webhook.Wake
+	var surprised bool
+	hoped := newFirstEntries()
+	guards := unless(&surprised, append(hoped.lookups(group), outdated(slices.Collect(maps.Keys(copies))))...)
+	if err := s.db.write(ctx, append(guards, insertAdmitted(group, versions, hoped, &wakes)...)...); err != nil || !surprised {
+		return wakes, err
+	}
+
+	firsts, current := newFirstEntries(), map[string]webhook.ID{}
+	if err := s.db.read(ctx, append(firsts.lookups(group), versionsInto(slices.Collect(maps.Keys(versions)), current))...); err != nil {
 		return nil, err
 	}
 	if err := firsts.loadAnswers(ctx, s); err != nil {
 		return nil, err
 	}
+	wakes = nil
+	err := s.db.write(ctx, insertAdmitted(group, current, firsts, &wakes)...)
+	return wakes, err
+}
+
+// insertAdmitted answers or refuses each publication, given the tenants' versions and the keys that are taken.
+func insertAdmitted(group []*Publication, versions map[string]webhook.ID, firsts *firstEntries, wakes *[]webhook.Wake) []statement {
 	var entries []*Entry
+	newTenants := map[string]bool{}
 	for _, p := range group {
-		if current := versions[p.Tenant.ID]; !p.Fresh && current != p.Tenant.Version {
+		current := versions[p.Tenant.ID]
+		if !p.Fresh && current != p.Tenant.Version {
 			p.Refused = &StaleError{Current: current}
 			continue
 		}
 		var added []*Entry
-		added, p.Refused = firsts.admit(p.Entries)
+		if added, p.Refused = firsts.admit(p.Entries); len(added) > 0 && current.IsZero() {
+			newTenants[p.Tenant.ID] = true
+		}
 		entries = append(entries, added...)
 	}
-	maps.DeleteFunc(tenants, func(id string, _ bool) bool {
-		return !versions[id].IsZero() || !slices.ContainsFunc(entries, func(e *Entry) bool { return e.Event.Tenant == id })
-	})
-	if len(entries) == 0 {
-		return nil, nil
-	}
-	var wakes []webhook.Wake
-	err := s.db.write(ctx, append([]statement{ensureTenants(slices.Sorted(maps.Keys(tenants)))}, insertEntries(entries, &wakes)...)...)
-	return wakes, err
+	return append([]statement{ensureTenants(slices.Sorted(maps.Keys(newTenants)))}, insertEntries(entries, wakes)...)
 }
 
 // ensureTenants takes sorted ids, so that two commits cannot wait for each other.

@@ -137,6 +137,9 @@ func (c *session) run(ctx context.Context, statements ...statement) error {
 				return err
 			}
 		}
+		if s.tripped != nil && *s.tripped {
+			break
+		}
 	}
 	return nil
 }

@@ -41,6 +41,8 @@ type statement struct {
 	onRow func(scan scanner) error
 	// then follows a bulk UPDATE or DELETE that names its input i, over a table named changed: the input rows that matched.
 	then string
+	// tripped makes it a guard: if it gives a row, this is set, and the bulk statements after it do nothing.
+	tripped *bool
 	// postgresOnly marks locks and settings, which SQLite's single writer has no need of.
 	postgresOnly bool
 }
@@ -62,6 +64,14 @@ func query(sql string, args ...any) statement {
 // bulk runs sql over a table named input that has the given columns. PostgreSQL gets the columns
 // as arrays; SQLite, which has no round trips to save, runs it once for each row.
 func bulk(sql string, input ...column) statement { return statement{sql: sql, input: input} }
+
+// unless makes guards of bulk queries, for the start of a write. It sets tripped if any of them gives a row.
+func unless(tripped *bool, queries ...statement) []statement {
+	for i := range queries {
+		queries[i].tripped, queries[i].onRow = tripped, func(scanner) error { *tripped = true; return nil }
+	}
+	return queries
+}
 
 func (s statement) each(onRow func(scan scanner) error) statement {
 	s.onRow = onRow

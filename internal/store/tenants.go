@@ -79,6 +79,13 @@ func versionsInto(tenants []string, versions map[string]webhook.ID) statement {
 		})
 }
 
+// outdated gives a row for each of the copies that is not of its tenant's current version.
+func outdated(copies []*Tenant) statement {
+	return bulk("SELECT 1 FROM input i WHERE (SELECT version FROM tenants WHERE id = i.id) IS DISTINCT FROM i.version",
+		texts("id", copies, func(t *Tenant) string { return t.ID }),
+		ids("version", copies, func(t *Tenant) webhook.ID { return t.Version }))
+}
+
 // touchTenant outdates every cached copy, and locks the tenant's settings until the commit.
 func touchTenant(id string) statement {
 	return query(`INSERT INTO tenants (id, version, created_at) VALUES ($1, $2, $3)
