@@ -23,7 +23,7 @@ const (
 	roundTimeout = 30 * time.Second
 	// A task costs seven round trips, whatever its size. So after a large release the next is left to
 	// gather. A rest too short for a timer is skipped, and an idle system never waits.
-	restPerFlight, shortestRest, longestRest = 200 * time.Microsecond, time.Millisecond, 5 * time.Millisecond
+	restPerFlight, shortestRest, longestRest = 200 * time.Microsecond, time.Millisecond, 8 * time.Millisecond
 )
 
 // releaser is the only way into the queue. It turns the rows that may go into tasks.
