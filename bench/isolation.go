@@ -41,7 +41,8 @@ func isolation() {
 
 func backlog() {
 	const size, watch = 1_000_000, 10 * time.Second
-	header("1,000,000 wait for an endpoint that", "Redis, MB", "Processes before and after, MB", "Idle worker, share of a core", "Another tenant's throughput")
+	header("1,000,000 wait for an endpoint that", "Redis, MB", "Processes before and after, MB", "Idle worker, share of a core", "Another tenant's throughput",
+		"Its list of `succeeded`")
 	for _, name := range []string{"hangs", "refuses connections"} {
 		func() {
 			// A second rig without the backlog is measured in turn with it.
@@ -69,8 +70,10 @@ func backlog() {
 			for range *rounds {
 				shares = append(shares, r.run(plain).perSecond/control.run(plain).perSecond)
 			}
+			listing, _ := r.slowest("noisy", []string{"/webhooks/deliveries?status=succeeded"})
 			redisBytes := must(strconv.Atoi(regexp.MustCompile(`used_memory_peak:(\d+)`).FindStringSubmatch(must(r.redis.Do("INFO", "memory")))[1]))
-			row("%s | %d | %d, %d | %.1f%% | %.0f%%", name, redisBytes>>20, before, r.peakMB(), 100*idle.Seconds()/watch.Seconds(), 100*median(shares))
+			row("%s | %d | %d, %d | %.1f%% | %.0f%% | %.0f ms",
+				name, redisBytes>>20, before, r.peakMB(), 100*idle.Seconds()/watch.Seconds(), 100*median(shares), milliseconds(listing))
 		}()
 	}
 }

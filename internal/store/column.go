@@ -113,7 +113,7 @@ func registerColumns(types *pgtype.Map) {
 }
 
 // PlanEncode takes every array for a column, since the store sends no other.
-func (c columnCodec) PlanEncode(*pgtype.Map, uint32, int16, any) pgtype.EncodePlan { return c }
+func (codec columnCodec) PlanEncode(*pgtype.Map, uint32, int16, any) pgtype.EncodePlan { return codec }
 
 func (codec columnCodec) Encode(value any, out []byte) ([]byte, error) {
 	c := value.(*column)

@@ -43,9 +43,13 @@ func (s *Store) Record(ctx context.Context, results []*Result) ([]webhook.Wake, 
 			dead = append(dead, ending{r.Delivery.ID, r.Outcome.FinishedAt})
 		}
 	}
+	var holding []webhook.ID
 	err := s.db.write(ctx, append([]statement{
-		lockLines(leaving), s.recordSuccesses(succeeded), recordFailures(failed), noticeDeadLetters(dead), checkNext(results),
+		lockLines(leaving), s.recordSuccesses(succeeded), recordFailures(failed), noticeDeadLetters(dead), collect(nextThatHold(results), &holding),
 	}, leaveLines(leaving, &wakes)...)...)
+	for _, r := range results {
+		r.NextHolds = err == nil && r.Next != nil && slices.Contains(holding, r.Next.ID)
+	}
 	return wakes, err
 }
 
@@ -92,21 +96,10 @@ func withAttempts(change string, results []*Result, more ...column) statement {
 	return record
 }
 
-func checkNext(results []*Result) statement {
+func nextThatHold(results []*Result) statement {
 	chained := slices.DeleteFunc(slices.Clone(results), func(r *Result) bool { return r.Next == nil })
-	for _, r := range chained {
-		r.NextHolds = false // a commit that failed may have set it
-	}
 	return bulk("SELECT i.id FROM input i WHERE "+isUnfinished("i.id")+" AND (SELECT version FROM tenants WHERE id = i.tenant) = i.version",
 		ids("id", chained, func(r *Result) webhook.ID { return r.Next.ID }),
 		texts("tenant", chained, func(r *Result) string { return r.Next.Tenant.ID }),
-		ids("version", chained, func(r *Result) webhook.ID { return r.Next.Tenant.Version })).
-		each(func(scan scanner) error {
-			var id webhook.ID
-			err := scan(&id)
-			if i := slices.IndexFunc(chained, func(r *Result) bool { return r.Next.ID == id }); i >= 0 {
-				chained[i].NextHolds = true
-			}
-			return err
-		})
+		ids("version", chained, func(r *Result) webhook.ID { return r.Next.Tenant.Version }))
 }
