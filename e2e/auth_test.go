@@ -109,6 +109,16 @@ func TestOAuth2Tokens(t *testing.T) {
 		require.Equal(t, "Bearer access-token-2", s.await(2)[1].Header.Get("Authorization"))
 	})
 
+	t.Run("a token from the receiver's own origin doubles nothing", func(t *testing.T) {
+		const total = 50
+		tn, s := d.tenant(t), newSink(t, issueTokens(-1))
+		tn.endpoint(s.URL+"/hook", oauthVia(s))
+		for range total {
+			tn.ends(tn.send(), wire.Succeeded)
+		}
+		require.Len(t, s.got(), 2*total, "a fetch and a webhook for each")
+	})
+
 	t.Run("a failed fetch is a dead letter with the reason and no secret", func(t *testing.T) {
 		tn, s := d.tenant(t), newSink(t)
 		tn.endpoint(s.URL, oauthVia(newSink(t, func(w http.ResponseWriter, _ hit) {

@@ -50,6 +50,20 @@ func TestTwoWorkersShareALoad(t *testing.T) {
 	}
 }
 
+// The small worker is often given more than it has room for, and hands the rest back.
+func TestWorkersOfUnequalSizeSendEachOnce(t *testing.T) {
+	t.Parallel()
+	const total = 500
+	d := deploySplit(t, 1, stack.Settings{"CONCURRENCY": "16"})
+	must(d.stack.Recapito(binary, "worker", d.stores.With(stack.Settings{"CONCURRENCY": "200"})))(t)
+	tn, s := d.tenant(t), newSink(t, func(http.ResponseWriter, hit) { time.Sleep(100 * time.Millisecond) })
+	endpoint := tn.endpoint(s.URL, `"maxConcurrency":90`)
+	tn.flood(total)
+	tn.drained(endpoint.ID)
+	require.Len(t, s.got(), total)
+	require.LessOrEqual(t, s.mostAtOnce(), 90)
+}
+
 func TestAChangeIsSeenAtOnceInEveryAPIProcess(t *testing.T) {
 	t.Parallel()
 	d, s := deploy(t, nil), newSink(t)

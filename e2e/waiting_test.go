@@ -282,3 +282,27 @@ func TestANearlyFullWorkerStillTakesASmallTask(t *testing.T) {
 	quiet.ends(quiet.send(), wire.Succeeded)
 	require.Empty(t, quiet.as(stack.AdminKey, "*").log(wire.DeliveryQuery{Status: wire.DeadLetter}), "nothing waited for a timeout")
 }
+
+// Each endpoint is given chains while it is quick, and then hangs. What it hands back must free the worker's slots too.
+func TestEndpointsThatTurnFromQuickToHangingLeaveRoom(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, stack.Settings{"CONCURRENCY": "128"})
+	noisy := d.tenant(t)
+	for i := range 12 {
+		s := newSink(t, func(_ http.ResponseWriter, h hit) {
+			if h.number > 1 {
+				<-h.Context().Done()
+			}
+		})
+		eventType := fmt.Sprint("type", i)
+		noisy.endpoint(s.URL, `"maxConcurrency":2,"events":["`+eventType+`"]`, oneAttempt, longTimeout)
+		noisy.ends(noisy.publish(eventType, "1").Deliveries[0].ID, wire.Succeeded)
+		noisy.flood(20, func(_ int, e *wire.NewEvent) { e.Type = eventType })
+		s.await(3)
+		time.Sleep(300 * time.Millisecond) // until its chains are handed back
+	}
+	quiet := d.tenant(t)
+	quiet.endpoint(newSink(t).URL)
+	quiet.ends(quiet.send(), wire.Succeeded)
+	require.Empty(t, noisy.log(wire.DeliveryQuery{Status: wire.DeadLetter}), "nothing waited for a timeout")
+}

@@ -19,7 +19,6 @@ const chainPatience = 200 * time.Millisecond
 // chain is the attempts that share one of an endpoint's slots. Most are of one.
 type chain struct {
 	rows []*store.Row
-	load schedule.Load
 
 	mu     sync.Mutex
 	begun  int
@@ -36,12 +35,12 @@ func (c *chain) advance() bool {
 	return !c.closed
 }
 
-// close lets no more rows begin, and returns those that have.
-func (c *chain) close() []*store.Row {
+// close lets no more rows begin.
+func (c *chain) close() (begun, rest []*store.Row) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closed = true
-	return c.rows[:c.begun]
+	return c.rows[:c.begun], c.rows[c.begun:]
 }
 
 // chainsOf leaves out the tickets that have no row to send. Each chain's first row counts as begun.
@@ -50,7 +49,7 @@ func chainsOf(task queue.Task, sendable map[webhook.ID]*store.Row) (chains []*ch
 		c := &chain{begun: 1}
 		for _, ticket := range tickets {
 			if row := sendable[ticket.Delivery]; row != nil {
-				c.rows, c.load = append(c.rows, row), c.load.Plus(schedule.LoadOf(row.Weight))
+				c.rows = append(c.rows, row)
 			}
 		}
 		if len(c.rows) > 0 {
@@ -60,43 +59,48 @@ func chainsOf(task queue.Task, sendable map[webhook.ID]*store.Row) (chains []*ch
 	return chains
 }
 
+func loadOf(rows ...*store.Row) (load schedule.Load) {
+	for _, row := range rows {
+		load = load.Plus(schedule.LoadOf(row.Weight))
+	}
+	return load
+}
+
 // follow makes a chain's attempts, each after the last is recorded.
-func (h *Handler) follow(ctx context.Context, claim store.Claim, c *chain) {
+func (h *Handler) follow(ctx context.Context, claim store.Claim, c *chain, slots queue.Slots) {
 	for i, row := range c.rows {
 		var next *store.Row
 		if i+1 < len(c.rows) {
 			next = c.rows[i+1]
 		}
-		if nextHolds := h.attempt(ctx, claim, row, next); !nextHolds || !c.advance() {
+		nextHolds := h.attempt(ctx, claim, row, next)
+		if slots.Free(loadOf(row)); !nextHolds || !c.advance() {
 			return
 		}
 	}
 }
 
 // handBack closes the chains, and gives up every ticket of claim that they have not begun.
-func (h *Handler) handBack(ctx context.Context, claim store.Claim, chains []*chain) {
-	begun := make([]webhook.Ticket, 0, len(claim.Tickets))
+func (h *Handler) handBack(ctx context.Context, claim store.Claim, chains []*chain, slots queue.Slots) {
+	kept := make([]webhook.Ticket, 0, len(claim.Tickets))
 	for _, c := range chains {
-		for _, row := range c.close() {
-			begun = append(begun, row.Ticket())
+		begun, rest := c.close()
+		for _, row := range begun {
+			kept = append(kept, row.Ticket())
 		}
+		slots.Free(loadOf(rest...))
 	}
-	if len(begun) == len(claim.Tickets) || ctx.Err() != nil {
+	if len(kept) == len(claim.Tickets) || ctx.Err() != nil {
 		return
 	}
-	var news webhook.News
-	for _, ticket := range claim.Tickets {
-		if !slices.Contains(begun, ticket) {
-			news.Attempts = append(news.Attempts, webhook.Finished{Ticket: ticket, Skipped: true})
-		}
-	}
+	given := slices.DeleteFunc(slices.Clone(claim.Tickets), func(t webhook.Ticket) bool { return slices.Contains(kept, t) })
 	// The claim goes first, or the next epoch would take them to be in flight.
 	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
-	claim.Tickets = begun
+	claim.Tickets = kept
 	if err := h.db.Narrow(ctx, claim); err != nil {
 		slog.Warn("could not hand back some deliveries; they go again when their task has ended", "error", err)
 		return
 	}
-	h.report(news)
+	h.report(webhook.Skipped(given))
 }

@@ -52,19 +52,19 @@ func (h *Handler) Deliver(ctx context.Context, task queue.Task, slots queue.Slot
 		slots.Free(unused)
 		return
 	}
+	h.report(webhook.Skipped(task.Excess)) // only the run that wins may speak for the task
 	chains := chainsOf(task, rows)
 	var running sync.WaitGroup
 	for _, c := range chains {
-		unused = unused.Minus(c.load)
+		unused = unused.Minus(loadOf(c.rows...))
 		running.Add(1)
 		h.goroutines.Go(func() {
 			defer running.Done()
-			defer slots.Free(c.load)
-			h.follow(ctx, claim, c)
+			h.follow(ctx, claim, c, slots)
 		})
 	}
 	slots.Free(unused)
-	handBack := sync.OnceFunc(func() { h.handBack(ctx, claim, chains) })
+	handBack := sync.OnceFunc(func() { h.handBack(ctx, claim, chains, slots) })
 	defer time.AfterFunc(chainPatience, handBack).Stop()
 	running.Wait()
 	handBack()

@@ -6,10 +6,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/recapito-dev/recapito/internal/loop"
-	"github.com/recapito-dev/recapito/internal/schedule"
 )
 
 const (
@@ -26,42 +24,6 @@ const (
 
 // taskSize is the most attempts in one task for a worker of that concurrency.
 func taskSize(concurrency int) int { return min(max(concurrency/8, 1), maxTaskAttempts) }
-
-// Slots bounds the attempts, and the bytes of large bodies, that a worker holds.
-type Slots struct{ attempts, bytes *semaphore.Weighted }
-
-func newSlots(concurrency int) Slots {
-	return Slots{semaphore.NewWeighted(int64(concurrency)), semaphore.NewWeighted(schedule.WorkerBytes)}
-}
-
-func (s Slots) take(ctx context.Context, load schedule.Load) error {
-	if err := s.attempts.Acquire(ctx, int64(load.Attempts)); err != nil {
-		return err
-	}
-	if load.Bytes == 0 {
-		return nil
-	}
-	err := s.bytes.Acquire(ctx, int64(load.Bytes))
-	if err != nil {
-		s.attempts.Release(int64(load.Attempts))
-	}
-	return err
-}
-
-// await reports whether that many slots were free at some moment before ctx ended.
-func (s Slots) await(ctx context.Context, attempts int) bool {
-	if s.attempts.Acquire(ctx, int64(attempts)) != nil {
-		return false
-	}
-	s.attempts.Release(int64(attempts))
-	return true
-}
-
-// Free gives back part of what a task took.
-func (s Slots) Free(load schedule.Load) {
-	s.attempts.Release(int64(load.Attempts))
-	s.bytes.Release(int64(load.Bytes))
-}
 
 // gate is a go-redis hook round asynq's dequeue. asynq counts tasks, polls an empty queue, and spins
 // on an error. With the gate it takes a task only when there are slots for it, waits for a nudge, and

@@ -3,8 +3,6 @@ package queue
 import (
 	"context"
 	"errors"
-	"iter"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,16 +41,6 @@ const (
 	// Longer than any attempt, with time to wait for the database.
 	taskTimeout = time.Hour
 )
-
-// Task is the payload of an asynq task.
-type Task struct {
-	ID      webhook.ID       `json:"-"`
-	Tickets []webhook.Ticket `json:"deliveries"`
-	// Chains has the length of each run of Tickets that must go one after the other. Without it, all go at once.
-	Chains []int      `json:"chains,omitzero"`
-	Epoch  webhook.ID `json:"epoch,omitzero"`
-	Bytes  int        `json:"bytes,omitzero"` // of large bodies
-}
 
 // Queue is one process's connection to Redis.
 type Queue struct {
@@ -148,20 +136,4 @@ func (q *Queue) DropTask(id string) { _ = q.inspector.DeleteTask(Name, id) }
 // Monitor returns asynqmon, to be served at rootPath. The caller closes it.
 func (q *Queue) Monitor(rootPath string) *asynqmon.HTTPHandler {
 	return asynqmon.New(asynqmon.Options{RootPath: rootPath, RedisConnOpt: q.dial})
-}
-
-// EachChain yields the tickets of each chain.
-func (t Task) EachChain() iter.Seq[[]webhook.Ticket] {
-	if t.Chains == nil {
-		return slices.Chunk(t.Tickets, 1)
-	}
-	return func(yield func([]webhook.Ticket) bool) {
-		rest := t.Tickets
-		for _, length := range t.Chains {
-			if !yield(rest[:length]) {
-				return
-			}
-			rest = rest[length:]
-		}
-	}
 }

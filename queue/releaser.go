@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/hibiken/asynq"
@@ -157,36 +156,4 @@ func (r *releaser) release(ctx context.Context, flights []*schedule.Flight) erro
 		r.queue.nudge(ctx, r.fleet.onlySelf)
 	}
 	return nil
-}
-
-// pack puts flights in tasks of about equal size. It never splits a chain.
-func pack(flights []*schedule.Flight, taskSize int) (tasks []*Task) {
-	var chains [][]*schedule.Flight
-	for start, i := 0, 0; i < len(flights); i++ {
-		if chain := flights[i].Chain; chain == nil || i+1 == len(flights) || flights[i+1].Chain != chain {
-			chains, start = append(chains, flights[start:i+1]), i+1
-		}
-	}
-	// The deliveries of one event have neighbouring ids, so a task loads its data once.
-	slices.SortFunc(chains, func(a, b []*schedule.Flight) int { return a[0].Delivery.Compare(b[0].Delivery) })
-	even := len(flights) / max(1, (len(flights)+taskSize-1)/taskSize)
-	var task *Task
-	for _, chain := range chains {
-		bytes := 0
-		for _, flight := range chain {
-			bytes += schedule.LoadOf(flight.Weight).Bytes
-		}
-		if task == nil || len(task.Tickets) > even || len(task.Tickets)+len(chain) > taskSize || task.Bytes+bytes > maxTaskBytes {
-			task = &Task{ID: webhook.NewID()}
-			tasks = append(tasks, task)
-		}
-		task.Bytes += bytes
-		if len(chains) < len(flights) {
-			task.Chains = append(task.Chains, len(chain))
-		}
-		for _, flight := range chain {
-			flight.Task, task.Tickets = task.ID, append(task.Tickets, flight.Ticket)
-		}
-	}
-	return tasks
 }

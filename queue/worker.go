@@ -11,7 +11,6 @@ import (
 	"github.com/hibiken/asynq"
 
 	"github.com/recapito-dev/recapito/internal/loop"
-	"github.com/recapito-dev/recapito/internal/schedule"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
@@ -98,10 +97,8 @@ func (w *worker) ProcessTask(ctx context.Context, t *asynq.Task) error {
 		}
 		return w.show(ctx, task.ID)
 	}
-	// A task that is not claimed loses nothing: the leader releases its deliveries again. One that
-	// is too big was made before the leader knew of this worker.
-	admitted := len(task.Tickets) <= w.gate.taskSize &&
-		w.gate.slots.take(w.gate.stopping, schedule.Load{Attempts: len(task.Tickets), Bytes: task.Bytes}) == nil
+	// A task that is not claimed loses nothing: the leader releases its deliveries again.
+	admitted := w.gate.stopping.Err() == nil && w.gate.slots.admit(w.gate.stopping, &task) == nil
 	w.gate.started.Raise()
 	if admitted {
 		w.handler.Deliver(w.attempts, task, w.gate.slots)

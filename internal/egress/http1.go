@@ -45,7 +45,9 @@ func newConnection(conn net.Conn, to origin, pool *idlePool) *connection {
 // exchange makes a call, and then returns c to its pool or closes it.
 func (c *connection) exchange(request call) (answer, error) {
 	if ctx := request.Context(); ctx.Done() != c.watched {
-		c.stopWatching()
+		if !c.stopWatching() {
+			c.discard() // it is being closed, so let nothing be written
+		}
 		c.watched, c.stopWatching = ctx.Done(), context.AfterFunc(ctx, func() { _ = c.socket().Close() })
 	}
 	_ = c.SetDeadline(request.deadline) // if the connection is closed, the write says so

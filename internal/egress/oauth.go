@@ -66,7 +66,8 @@ type tokenTransport struct{ *transport }
 
 func (t tokenTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	deadline, _ := request.Context().Deadline()
-	got, err := t.send(call{request, deadline, maxTokenAnswerBytes})
+	// The connection is kept for others, so it must not end with this fetch.
+	got, err := t.send(call{request.WithContext(context.WithoutCancel(request.Context())), deadline, maxTokenAnswerBytes})
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ const maxHeaderBytes = 64 << 10
 // transport sends guarded requests. It follows no redirect and uses no proxy.
 //
 // When a kept-alive connection turns out to be closed before any answer came, the request is sent
-// once more on a new one, so that the race with a receiver's idle timeout spends no attempt.
+// once more on another, so that the race with a receiver's idle timeout spends no attempt.
 type transport struct {
 	dialer *dialer
 	idle   idlePool

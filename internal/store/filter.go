@@ -56,7 +56,7 @@ func (c *conditions) addIn(column string, values []webhook.ID) {
 // selecting returns a query for the ids of the matching deliveries. In its ending, ID is the column to sort by.
 func (s *Store) selecting(ctx context.Context, f DeliveryFilter, ending string) (statement, error) {
 	var where conditions
-	outstanding := f.ErrorCode != "" || f.Status != "" && f.Status != wire.Succeeded
+	outstanding := f.Replayable || f.ErrorCode != "" || f.Status != "" && f.Status != wire.Succeeded
 	from, idColumns := "deliveries d", []string{"d.id"}
 	if outstanding {
 		from = "outstanding d"

@@ -118,8 +118,9 @@ func inTransaction(ctx context.Context, pool chan *session, begin string, work f
 func (c *session) run(ctx context.Context, statements ...statement) error {
 	// The driver watches a context with a goroutine for each statement, and an interrupt can hit the next one.
 	ctx = context.WithoutCancel(ctx)
+	tripped := false
 	for _, s := range statements {
-		if s.postgresOnly {
+		if s.postgresOnly || tripped && s.input != nil {
 			continue
 		}
 		if s.input == nil {
@@ -137,9 +138,7 @@ func (c *session) run(ctx context.Context, statements ...statement) error {
 				return err
 			}
 		}
-		if s.tripped != nil && *s.tripped {
-			break
-		}
+		tripped = tripped || s.tripped != nil && *s.tripped
 	}
 	return nil
 }
