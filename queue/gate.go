@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -16,7 +17,7 @@ const (
 	// handOver bounds the wait for a dequeued task to take its slots.
 	handOver = 50 * time.Millisecond
 	// othersFirst is how long a nearly full worker leaves a task to those with more room.
-	othersFirst = 10 * time.Millisecond
+	othersFirst = 50 * time.Millisecond
 
 	maxTaskAttempts = 250
 	maxTaskBytes    = 4 << 20
@@ -35,6 +36,9 @@ type gate struct {
 	nudged   loop.Signal
 	started  loop.Signal
 	handing  bool // the last dequeue gave a task
+	// tasksFit says that the worker has waited in vain for room for a full task, and has had to cut none since.
+	// It then takes tasks at once, so that a few free slots still serve others quickly.
+	tasksFit atomic.Bool
 }
 
 func (g *gate) DialHook(next redis.DialHook) redis.DialHook { return next }
@@ -70,9 +74,15 @@ func (g *gate) awaitRoom() bool {
 		g.await(g.started, handOver)
 		g.handing = false
 	}
-	briefly, cancel := context.WithTimeout(g.stopping, othersFirst)
-	defer cancel()
-	return g.slots.await(briefly, g.taskSize) || g.slots.await(g.stopping, 1)
+	if !g.tasksFit.Load() {
+		briefly, cancel := context.WithTimeout(g.stopping, othersFirst)
+		defer cancel()
+		if g.slots.await(briefly, g.taskSize) {
+			return true
+		}
+		g.tasksFit.Store(true)
+	}
+	return g.slots.await(g.stopping, 1)
 }
 
 func (g *gate) await(signal loop.Signal, limit time.Duration) {

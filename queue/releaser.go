@@ -153,6 +153,8 @@ func (r *releaser) release(ctx context.Context, flights []*schedule.Flight) erro
 		if err := r.queue.enqueue(ctx, deliverType, *task); err != nil && !errors.Is(err, asynq.ErrTaskIDConflict) {
 			return err
 		}
+	}
+	if len(flights) > 0 {
 		r.queue.nudge(ctx, r.fleet.onlySelf)
 	}
 	return nil

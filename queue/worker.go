@@ -99,6 +99,9 @@ func (w *worker) ProcessTask(ctx context.Context, t *asynq.Task) error {
 	}
 	// A task that is not claimed loses nothing: the leader releases its deliveries again.
 	admitted := w.gate.stopping.Err() == nil && w.gate.slots.admit(w.gate.stopping, &task) == nil
+	if len(task.Excess) > 0 {
+		w.gate.tasksFit.Store(false)
+	}
 	w.gate.started.Raise()
 	if admitted {
 		w.handler.Deliver(w.attempts, task, w.gate.slots)
