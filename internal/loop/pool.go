@@ -2,7 +2,8 @@ package loop
 
 import "time"
 
-const poolIdle = 200 * time.Millisecond
+// Goroutines take work in turn, so a longer wait would keep alive far more than are needed.
+const poolIdle = 20 * time.Millisecond
 
 // Pool runs each function in a goroutine of its own, and reuses goroutines that have just ended one.
 // A new goroutine's stack is copied several times as it grows, which costs a tenth of an attempt.
