@@ -88,10 +88,20 @@ func (r *releaser) round(ctx context.Context) (wakeAt time.Time, err error) {
 		slog.Warn("could not enqueue; deliveries wait in the database", "error", err)
 		r.epoch = webhook.ID{}
 		loop.Sleep(ctx, redisPause)
-	} else if rest := time.Duration(len(flights)) * restPerFlight; rest > shortestRest {
-		loop.Sleep(ctx, min(rest, longestRest))
+	} else if rest := restAfter(flights); rest > shortestRest {
+		loop.Sleep(ctx, rest)
 	}
 	return time.Time{}, nil
+}
+
+// restAfter does not count ordered flights: however long the rest, each line has only its first to offer.
+func restAfter(flights []*schedule.Flight) (rest time.Duration) {
+	for _, flight := range flights {
+		if flight.Line == "" {
+			rest += restPerFlight
+		}
+	}
+	return min(rest, longestRest)
 }
 
 func (r *releaser) hear(news webhook.News, now time.Time) {
