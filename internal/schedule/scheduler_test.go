@@ -41,7 +41,8 @@ func TestAnyHistoryKeepsTheLimitsAndDrains(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"publish": func(t *rapid.T) {
 				dueIn := time.Duration(rapid.IntRange(-50, 500).Draw(t, "dueIn")) * time.Millisecond // the past is a commit that landed late
-				wake := w.store(anyEndpoint(), rapid.IntRange(1, 25).Draw(t, "count"), dueIn, rapid.SampledFrom([]int{100, 100, 1 << 20, 4 << 20}).Draw(t, "weight"))
+				weight := rapid.SampledFrom([]int{100, 100, 1 << 20, 4 << 20}).Draw(t, "weight")
+				wake := w.store(anyEndpoint(), rapid.IntRange(1, 25).Draw(t, "count"), dueIn, weight, rapid.SampledFrom([]string{"", "", "x", "y"}).Draw(t, "orderingKey"))
 				if rapid.Bool().Draw(t, "news arrives") {
 					w.Wake(wake, w.now)
 				}
@@ -61,7 +62,7 @@ func TestAnyHistoryKeepsTheLimitsAndDrains(t *testing.T) {
 				w.flying = w.flying[:rapid.IntRange(0, len(w.flying)).Draw(t, "kept")]
 				var claimed []Flight
 				for _, f := range w.flying {
-					claimed = append(claimed, Flight{Ticket: f.Ticket, Tenant: f.Tenant, Endpoint: f.Endpoint, Weight: f.Weight}) // all that a claim says
+					claimed = append(claimed, Flight{Ticket: f.Ticket, Tenant: f.Tenant, Endpoint: f.Endpoint, Weight: f.Weight, Line: f.Line}) // all that a claim says
 				}
 				w.Reset(claimed, w.now)
 			},
@@ -90,8 +91,22 @@ func TestAnyHistoryKeepsTheLimitsAndDrains(t *testing.T) {
 		for _, rows := range w.rows {
 			require.Empty(t, rows)
 		}
+		require.Empty(t, w.turns)
 		require.Zero(t, w.total)
 	})
+}
+
+func TestAQuickEndpointsLineGoesAsAChainUpToWhatIsNotDue(t *testing.T) {
+	w := newWorld(t, 100)
+	endpoint := w.endpoint("a", wire.EndpointSettings{})
+	w.Wake(w.store(endpoint, 1+maxChain+3, 0, 100, "key"), w.now)
+	w.store(endpoint, 1, time.Hour, 100, "key")
+	w.store(endpoint, 1, 0, 100, "key")
+	for _, want := range []int{1, maxChain, 3, 0} {
+		w.release()
+		require.Len(t, w.flying, want)
+		w.endAll(endpoint, "")
+	}
 }
 
 // runFor answers every attempt at once, with timers that fire a little late.

@@ -18,7 +18,8 @@ type world struct {
 	t         require.TestingT
 	now       time.Time
 	endpoints map[webhook.ID]*webhook.Endpoint
-	rows      map[webhook.ID][]Candidate // the unfinished ones, by endpoint
+	rows      map[webhook.ID][]Candidate // the unfinished ones that wait behind no other, by endpoint
+	turns     map[string][]Candidate     // each line, in order
 	flying    []*Flight
 	sent      map[webhook.ID][]time.Time
 	wakeAt    time.Time
@@ -28,6 +29,7 @@ func newWorld(t require.TestingT, concurrency int) *world {
 	w := &world{
 		Scheduler: New(), t: t, now: time.Unix(1_800_000_000, 0),
 		endpoints: map[webhook.ID]*webhook.Endpoint{}, rows: map[webhook.ID][]Candidate{}, sent: map[webhook.ID][]time.Time{},
+		turns: map[string][]Candidate{},
 	}
 	w.SetCapacity(Load{Attempts: concurrency, Bytes: WorkerBytes}, 64)
 	return w
@@ -39,18 +41,29 @@ func (w *world) endpoint(tenant string, settings wire.EndpointSettings) webhook.
 	return e.Key
 }
 
-// store adds rows without telling the scheduler.
-func (w *world) store(endpoint webhook.ID, count int, dueIn time.Duration, weight int) webhook.Wake {
+// store adds rows without telling the scheduler. With an ordering key, they join its line.
+func (w *world) store(endpoint webhook.ID, count int, dueIn time.Duration, weight int, orderingKey string) webhook.Wake {
 	due := w.now.Add(dueIn).UnixMilli()
 	for range count {
-		w.rows[endpoint] = append(w.rows[endpoint], Candidate{Ticket: webhook.Ticket{Delivery: webhook.NewID()}, DueAt: due, Weight: weight})
+		row := Candidate{Ticket: webhook.Ticket{Delivery: webhook.NewID()}, DueAt: due, Weight: weight}
+		if orderingKey != "" {
+			row.Line = endpoint.String() + orderingKey
+			w.turns[row.Line] = append(w.turns[row.Line], row)
+		}
+		if len(w.turns[row.Line]) <= 1 {
+			w.show(endpoint, row)
+		}
 	}
-	slices.SortFunc(w.rows[endpoint], func(a, b Candidate) int { return a.Position().Compare(b.Position()) })
 	return webhook.Wake{Endpoint: endpoint, DueAt: due}
 }
 
+func (w *world) show(endpoint webhook.ID, row Candidate) {
+	w.rows[endpoint] = append(w.rows[endpoint], row)
+	slices.SortFunc(w.rows[endpoint], func(a, b Candidate) int { return a.Position().Compare(b.Position()) })
+}
+
 func (w *world) publish(endpoint webhook.ID, count int) {
-	w.Wake(w.store(endpoint, count, 0, 100), w.now)
+	w.Wake(w.store(endpoint, count, 0, 100, ""), w.now)
 }
 
 func (w *world) sweep() {
@@ -81,7 +94,14 @@ func (w *world) release() {
 				}
 			}
 		}
-		for _, f := range w.Admit(asks, w.now) {
+		admitted := w.Admit(asks, w.now)
+		for _, f := range admitted {
+			if f.Followers != nil {
+				behind := w.turns[f.Line][1:]
+				f.Followers.Answer = behind[:min(len(behind), f.Followers.Limit)]
+			}
+		}
+		for _, f := range w.Follow(admitted, w.now) {
 			w.check(f)
 			w.flying, w.sent[f.Endpoint] = append(w.flying, f), append(w.sent[f.Endpoint], w.now)
 		}
@@ -93,6 +113,7 @@ func (w *world) check(next *Flight) {
 	chains := map[*Chain]bool{}
 	for _, f := range append(slices.Clone(w.flying), next) {
 		require.True(w.t, f == next || f.Delivery != next.Delivery, "released twice")
+		require.True(w.t, f == next || f.Line == "" || f.Line != next.Line || f.Chain != nil && f.Chain == next.Chain, "two of a line at once")
 		if total = total.Plus(LoadOf(f.Weight)); f.Tenant == next.Tenant {
 			tenant = tenant.Plus(LoadOf(f.Weight))
 		}
@@ -102,21 +123,32 @@ func (w *world) check(next *Flight) {
 	}
 	e := w.endpoints[next.Endpoint]
 	require.True(w.t, e.Active())
-	require.LessOrEqual(w.t, w.rows[next.Endpoint][w.rowOf(next)].DueAt, w.now.UnixMilli(), "released early")
+	rows := slices.Concat(w.rows[next.Endpoint], w.turns[next.Line])
+	require.LessOrEqual(w.t, rows[rowOf(rows, next)].DueAt, w.now.UnixMilli(), "released early")
 	require.True(w.t, endpoint.Attempts <= e.MaxConcurrency() && tenant.Attempts <= max(1, w.capacity.Attempts/2) && total.Attempts <= w.capacity.Attempts &&
 		tenant.Bytes <= WorkerBytes/2 && total.Bytes <= WorkerBytes, "over a limit: %v %v %v", endpoint, tenant, total)
 }
 
-func (w *world) rowOf(f *Flight) int {
-	return slices.IndexFunc(w.rows[f.Endpoint], func(c Candidate) bool { return c.Ticket == f.Ticket })
+func rowOf(rows []Candidate, f *Flight) int {
+	return slices.IndexFunc(rows, func(c Candidate) bool { return c.Ticket == f.Ticket })
 }
 
-// end records an attempt as the delivery's last.
+// end records an attempt as the delivery's last. One whose turn has not come is handed back instead.
 func (w *world) end(f *Flight, code wire.ErrorCode) {
 	w.flying = slices.DeleteFunc(w.flying, func(other *Flight) bool { return other == f })
-	i := w.rowOf(f)
+	i := rowOf(w.rows[f.Endpoint], f)
+	w.Finish(webhook.Finished{Ticket: f.Ticket, Endpoint: f.Endpoint, ErrorCode: code, Skipped: i < 0}, w.now)
+	if i < 0 {
+		return
+	}
 	w.rows[f.Endpoint] = slices.Delete(w.rows[f.Endpoint], i, i+1)
-	w.Finish(webhook.Finished{Ticket: f.Ticket, Endpoint: f.Endpoint, ErrorCode: code}, w.now)
+	if line := w.turns[f.Line]; len(line) > 1 {
+		w.turns[f.Line] = line[1:]
+		w.show(f.Endpoint, line[1])
+		w.Wake(webhook.Wake{Endpoint: f.Endpoint, DueAt: line[1].DueAt}, w.now)
+	} else {
+		delete(w.turns, f.Line)
+	}
 }
 
 func (w *world) flyingTo(endpoint webhook.ID) []*Flight {

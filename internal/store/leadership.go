@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/recapito-dev/recapito/internal/schedule"
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -69,47 +68,6 @@ func (l *Leadership) Endpoints(ctx context.Context, keys []webhook.ID) ([]webhoo
 		loaded[i] = webhook.EndpointHealth{Endpoint: endpoint, Health: health[endpoint.Key]}
 	}
 	return loaded, err
-}
-
-const (
-	// lineSQL tells the empty ordering key from none.
-	lineSQL        = "coalesce('k' || d.ordering_key, '')"
-	nextInPostgres = `SELECT i.key, e.version, n.* FROM input i JOIN endpoints e ON e.key = i.key CROSS JOIN LATERAL
-		(SELECT d.id, d.attempts, d.due_at, d.weight, ` + lineSQL + ` FROM outstanding d
-		WHERE d.endpoint_key = i.key AND (d.due_at, d.id) > (i.due_at, i.id) AND d.due_at < ` + notItsTurnSQL + ` ORDER BY d.due_at, d.id LIMIT i.wanted) n`
-	nextInSQLite = `SELECT ?1, (SELECT version FROM endpoints WHERE key = ?1), id, attempts, due_at, weight, ` + lineSQL + ` FROM outstanding d
-		WHERE endpoint_key = ?1 AND (due_at, id) > (?2, ?3) AND due_at < ` + notItsTurnSQL + " ORDER BY due_at, id LIMIT ?4"
-)
-
-// Next answers each ask with its endpoint's next deliveries, due or not.
-func (l *Leadership) Next(ctx context.Context, asks []*schedule.Ask) error {
-	type row = *schedule.Ask
-	byEndpoint := make(map[webhook.ID]row, len(asks))
-	for _, ask := range asks {
-		byEndpoint[ask.Endpoint] = ask
-	}
-	var endpoint webhook.ID
-	var c schedule.Candidate
-	sql := nextInSQLite
-	if l.store.db.isPostgres() {
-		sql = nextInPostgres
-	}
-	err := l.seat.read(ctx, bulk(sql,
-		ids("key", asks, func(a row) webhook.ID { return a.Endpoint }),
-		numbers("due_at", asks, func(a row) int64 { return a.After.DueAt }),
-		ids("id", asks, func(a row) webhook.ID { return orFirst(a.After.Delivery) }),
-		numbers("wanted", asks, func(a row) int { return a.Limit })).
-		each(func(scan scanner) error {
-			if err := scan(&endpoint, &c.EndpointVersion, &c.Delivery, &c.Attempts, &c.DueAt, &c.Weight, &c.Line); err != nil {
-				return err
-			}
-			byEndpoint[endpoint].Answer = append(byEndpoint[endpoint].Answer, c)
-			return nil
-		}))
-	for _, ask := range asks {
-		slices.SortFunc(ask.Answer, func(a, b schedule.Candidate) int { return a.Position().Compare(b.Position()) })
-	}
-	return err
 }
 
 // Fleet returns the workers, and the worker of each claimed task.
