@@ -103,6 +103,7 @@ CREATE INDEX deliveries_by_tenant ON deliveries (tenant, id);
 CREATE INDEX deliveries_by_endpoint ON deliveries (endpoint_key, id);
 CREATE INDEX deliveries_by_event ON deliveries (event_key, endpoint_key);
 CREATE INDEX deliveries_by_type ON deliveries (type, tenant, id);
+CREATE INDEX deliveries_replayed ON deliveries (id) WHERE replayed_at IS NOT NULL;
 
 -- The state of each delivery that has not succeeded. Success deletes the row.
 CREATE TABLE outstanding (
