@@ -114,46 +114,6 @@ func TestADeadLetterOrACancelLetsTheNextInLineGo(t *testing.T) {
 	require.Equal(t, []string{first, first, second, fourth}, order)
 }
 
-// After its first answer the endpoint counts as quick, so each of these happens with the next in line already claimed.
-func TestAQuickEndpointsLineStopsWhereItMust(t *testing.T) {
-	tn := begin(t)
-	var ids []string
-	ready := make(chan struct{})
-	s := newSink(t, func(w http.ResponseWriter, h hit) {
-		<-ready
-		switch h.field("data").Int() {
-		case 4:
-			follower, err := tn.Delivery(t.Context(), ids[5])
-			assert.NoError(t, err)
-			assert.Equal(t, new(wire.WaitOrdering), follower.WaitingFor)
-		case 8:
-			_, err := tn.Cancel(t.Context(), ids[9])
-			assert.NoError(t, err)
-		case 14:
-			w.WriteHeader(http.StatusInternalServerError)
-		}
-	})
-	tn.endpoint(s.URL, `"ordered":true`, `"retryDelaysMs":[50]`, longTimeout)
-	tn.flood(30, func(i int, e *wire.NewEvent) {
-		if i == 20 {
-			e.DeliverAt = wire.Time(time.Now().Add(time.Hour))
-		}
-	})
-	ids = idsOf(tn.log(wire.DeliveryQuery{}))
-	slices.Reverse(ids)
-	close(ready)
-	tn.ends(ids[19], wire.Succeeded)
-	require.Zero(t, tn.delivery(ids[20]).Attempt)
-	must(tn.Cancel(t.Context(), ids[20]))(t)
-	tn.ends(ids[29], wire.Succeeded)
-	var order []string
-	for _, h := range s.got() {
-		order = append(order, h.deliveryID())
-	}
-	require.Equal(t, slices.Concat(ids[:9], ids[10:15], ids[14:20], ids[21:]), order)
-	require.Equal(t, 1, s.mostAtOnce())
-}
-
 func TestCircuitBreaker(t *testing.T) {
 	tn, s := begin(t), failingSink(t, 500)
 	endpoint := tn.endpoint(s.URL, oneAttempt, `"circuitBreaker":{"failures":3,"probeEveryMs":500}`)

@@ -43,13 +43,12 @@ func (c *chain) close() (begun, rest []*store.Row) {
 	return c.rows[:c.begun], c.rows[c.begun:]
 }
 
-// chainsOf leaves out the tickets that have no row to send. Each chain's first row counts as begun,
-// so it must not be one that waits its turn.
+// chainsOf leaves out the tickets that have no row to send. Each chain's first row counts as begun.
 func chainsOf(task queue.Task, sendable map[webhook.ID]*store.Row) (chains []*chain) {
 	for tickets := range task.EachChain() {
 		c := &chain{begun: 1}
 		for _, ticket := range tickets {
-			if row := sendable[ticket.Delivery]; row != nil && (len(c.rows) > 0 || !row.WaitsItsTurn) {
+			if row := sendable[ticket.Delivery]; row != nil {
 				c.rows = append(c.rows, row)
 			}
 		}

@@ -84,10 +84,6 @@ func (r *releaser) round(ctx context.Context) (wakeAt time.Time, err error) {
 		return wakeAt, err
 	}
 	flights := r.scheduler.Admit(asks, time.Now())
-	if err := r.leadership.Followers(ctx, flights); err != nil {
-		return wakeAt, err
-	}
-	flights = r.scheduler.Follow(flights, time.Now())
 	if err := r.release(ctx, flights); err != nil && ctx.Err() == nil {
 		slog.Warn("could not enqueue; deliveries wait in the database", "error", err)
 		r.epoch = webhook.ID{}

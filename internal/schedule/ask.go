@@ -82,7 +82,6 @@ func (s *Scheduler) Admit(asks []*Ask, now time.Time) (released []*Flight) {
 		}
 		admitted := s.admit(l, ask, now)
 		l.chain(admitted, ask.slots)
-		invite(admitted, ask.room-len(admitted), min(l.chainLength(), s.taskSize))
 		released = append(released, admitted...)
 		if l.nextDue > now.UnixMilli() {
 			s.file(l, now)

@@ -17,8 +17,6 @@ type Flight struct {
 	Task     webhook.ID
 	// Chain is nil if it has a slot to itself.
 	Chain *Chain
-	// Followers is nil unless the next in its line may go with it.
-	Followers *Followers
 }
 
 // Chain is shared by flights that go one after the other in one slot, which is free when all have landed.
@@ -27,7 +25,9 @@ type Chain struct{ left int }
 func (s *Scheduler) takeOff(f *Flight) {
 	l, t, load := s.lane(f.Endpoint), s.tenant(f.Tenant), LoadOf(f.Weight)
 	s.flights[f.Ticket] = f
-	l.enterLine(f.Line)
+	if f.Line != "" {
+		l.lines[f.Line] = never
+	}
 	s.total, t.load, l.load = s.total.Plus(load), t.load.Plus(load), l.load.Plus(load)
 	s.turn++
 	t.served, l.served, l.used = s.turn, s.turn, true
@@ -36,9 +36,10 @@ func (s *Scheduler) takeOff(f *Flight) {
 func (s *Scheduler) land(f *Flight, now time.Time) {
 	l, t, load := s.lanes[f.Endpoint], s.tenants[f.Tenant], LoadOf(f.Weight)
 	delete(s.flights, f.Ticket)
-	if waiting := l.leaveLine(f.Line); waiting != never {
+	if waiting, ordered := l.lines[f.Line]; ordered && waiting != never {
 		s.Wake(webhook.Wake{Endpoint: l.key, DueAt: waiting}, now)
 	}
+	delete(l.lines, f.Line)
 	if f.Chain != nil {
 		if f.Chain.left--; f.Chain.left > 0 {
 			l.chained--

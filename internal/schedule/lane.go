@@ -34,7 +34,8 @@ type lane struct {
 	nextDue    int64 // no delivery after the cursor is due before this
 	nextWeight int
 
-	lines map[string]*line
+	// lines has each ordering key that is in flight, with the due time of a delivery that waits for it, or never.
+	lines map[string]int64
 
 	load Load
 	// chained counts the attempts in load that have no slot of their own: all but one of each chain.
@@ -111,6 +112,16 @@ func (l *lane) chain(flights []*Flight, slots int) {
 		}
 		l.chained, flights = l.chained+length-1, flights[length:]
 	}
+}
+
+// contests reports whether c's line is in flight, and notes that c waits for it. The rows make only
+// one of a line due, but a cancelled one may still be in flight, and a dead letter may be retried.
+func (l *lane) contests(c Candidate) bool {
+	waiting, busy := l.lines[c.Line]
+	if busy {
+		l.lines[c.Line] = min(waiting, c.DueAt)
+	}
+	return busy
 }
 
 func (l *lane) circuitOpen() bool {

@@ -50,7 +50,7 @@ func (s *Scheduler) SetPaused(paused bool) { s.paused = paused }
 func (s *Scheduler) lane(endpoint webhook.ID) *lane {
 	l := s.lanes[endpoint]
 	if l == nil {
-		l = &lane{key: endpoint, nextDue: never, window: firstWindow, lines: map[string]*line{}}
+		l = &lane{key: endpoint, nextDue: never, window: firstWindow, lines: map[string]int64{}}
 		s.lanes[endpoint], s.stale[l] = l, struct{}{}
 	}
 	return l

@@ -96,19 +96,6 @@ func TestAnyHistoryKeepsTheLimitsAndDrains(t *testing.T) {
 	})
 }
 
-func TestAQuickEndpointsLineGoesAsAChainUpToWhatIsNotDue(t *testing.T) {
-	w := newWorld(t, 100)
-	endpoint := w.endpoint("a", wire.EndpointSettings{})
-	w.Wake(w.store(endpoint, 1+maxChain+3, 0, 100, "key"), w.now)
-	w.store(endpoint, 1, time.Hour, 100, "key")
-	w.store(endpoint, 1, 0, 100, "key")
-	for _, want := range []int{1, maxChain, 3, 0} {
-		w.release()
-		require.Len(t, w.flying, want)
-		w.endAll(endpoint, "")
-	}
-}
-
 // runFor answers every attempt at once, with timers that fire a little late.
 func (w *world) runFor(d time.Duration, endpoint webhook.ID, code wire.ErrorCode) {
 	for end := w.now.Add(d); w.now.Before(end); {

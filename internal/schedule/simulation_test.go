@@ -94,14 +94,7 @@ func (w *world) release() {
 				}
 			}
 		}
-		admitted := w.Admit(asks, w.now)
-		for _, f := range admitted {
-			if f.Followers != nil {
-				behind := w.turns[f.Line][1:]
-				f.Followers.Answer = behind[:min(len(behind), f.Followers.Limit)]
-			}
-		}
-		for _, f := range w.Follow(admitted, w.now) {
+		for _, f := range w.Admit(asks, w.now) {
 			w.check(f)
 			w.flying, w.sent[f.Endpoint] = append(w.flying, f), append(w.sent[f.Endpoint], w.now)
 		}
@@ -113,7 +106,7 @@ func (w *world) check(next *Flight) {
 	chains := map[*Chain]bool{}
 	for _, f := range append(slices.Clone(w.flying), next) {
 		require.True(w.t, f == next || f.Delivery != next.Delivery, "released twice")
-		require.True(w.t, f == next || f.Line == "" || f.Line != next.Line || f.Chain != nil && f.Chain == next.Chain, "two of a line at once")
+		require.True(w.t, f == next || f.Line == "" || f.Line != next.Line, "two of a line at once")
 		if total = total.Plus(LoadOf(f.Weight)); f.Tenant == next.Tenant {
 			tenant = tenant.Plus(LoadOf(f.Weight))
 		}
@@ -123,7 +116,7 @@ func (w *world) check(next *Flight) {
 	}
 	e := w.endpoints[next.Endpoint]
 	require.True(w.t, e.Active())
-	rows := slices.Concat(w.rows[next.Endpoint], w.turns[next.Line])
+	rows := w.rows[next.Endpoint]
 	require.LessOrEqual(w.t, rows[rowOf(rows, next)].DueAt, w.now.UnixMilli(), "released early")
 	require.True(w.t, endpoint.Attempts <= e.MaxConcurrency() && tenant.Attempts <= max(1, w.capacity.Attempts/2) && total.Attempts <= w.capacity.Attempts &&
 		tenant.Bytes <= WorkerBytes/2 && total.Bytes <= WorkerBytes, "over a limit: %v %v %v", endpoint, tenant, total)
@@ -133,14 +126,11 @@ func rowOf(rows []Candidate, f *Flight) int {
 	return slices.IndexFunc(rows, func(c Candidate) bool { return c.Ticket == f.Ticket })
 }
 
-// end records an attempt as the delivery's last. One whose turn has not come is handed back instead.
+// end records an attempt as the delivery's last.
 func (w *world) end(f *Flight, code wire.ErrorCode) {
 	w.flying = slices.DeleteFunc(w.flying, func(other *Flight) bool { return other == f })
 	i := rowOf(w.rows[f.Endpoint], f)
-	w.Finish(webhook.Finished{Ticket: f.Ticket, Endpoint: f.Endpoint, ErrorCode: code, Skipped: i < 0}, w.now)
-	if i < 0 {
-		return
-	}
+	w.Finish(webhook.Finished{Ticket: f.Ticket, Endpoint: f.Endpoint, ErrorCode: code}, w.now)
 	w.rows[f.Endpoint] = slices.Delete(w.rows[f.Endpoint], i, i+1)
 	if line := w.turns[f.Line]; len(line) > 1 {
 		w.turns[f.Line] = line[1:]

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/recapito-dev/recapito/internal/schedule"
@@ -48,41 +47,4 @@ func (l *Leadership) Next(ctx context.Context, asks []*schedule.Ask) error {
 		slices.SortFunc(ask.Answer, func(a, b schedule.Candidate) int { return a.Position().Compare(b.Position()) })
 	}
 	return err
-}
-
-const (
-	followersInPostgres = `SELECT i.id, d.id, d.attempts, t.due_at, d.weight FROM input i JOIN turns head ON head.delivery_id = i.id
-		CROSS JOIN LATERAL (SELECT delivery_id, due_at, seq FROM turns
-			WHERE endpoint_key = head.endpoint_key AND ordering_key = head.ordering_key AND seq > head.seq ORDER BY seq LIMIT i.wanted) t
-		JOIN outstanding d ON d.id = t.delivery_id ORDER BY t.seq`
-	followersInSQLite = `SELECT ?1, d.id, d.attempts, t.due_at, d.weight FROM turns head
-		JOIN turns t ON t.endpoint_key = head.endpoint_key AND t.ordering_key = head.ordering_key AND t.seq > head.seq
-		JOIN outstanding d ON d.id = t.delivery_id WHERE head.delivery_id = ?1 ORDER BY t.seq LIMIT ?2`
-)
-
-// Followers answers the flights that ask who waits in line behind them.
-func (l *Leadership) Followers(ctx context.Context, flights []*schedule.Flight) error {
-	asks := map[webhook.ID]*schedule.Followers{}
-	for _, f := range flights {
-		if f.Followers != nil {
-			asks[f.Delivery] = f.Followers
-		}
-	}
-	if len(asks) == 0 {
-		return nil
-	}
-	heads, sql := slices.Collect(maps.Keys(asks)), followersInSQLite
-	if l.store.db.isPostgres() {
-		sql = followersInPostgres
-	}
-	return l.seat.read(ctx, bulk(sql, ids("id", heads, itself), numbers("wanted", heads, func(id webhook.ID) int { return asks[id].Limit })).
-		each(func(scan scanner) error {
-			var head webhook.ID
-			var c schedule.Candidate
-			if err := scan(&head, &c.Delivery, &c.Attempts, &c.DueAt, &c.Weight); err != nil {
-				return err
-			}
-			asks[head].Answer = append(asks[head].Answer, c)
-			return nil
-		}))
 }

@@ -16,7 +16,7 @@ type Result struct {
 	Outcome   webhook.Outcome
 	Verdict   webhook.Verdict
 	// Next is the row that its chain sends next, if any. Record sets NextHolds if that is still
-	// unfinished, waits behind no other, and its tenant's endpoints and secrets are as they were when it was loaded.
+	// unfinished, and its tenant's endpoints and secrets are as they were when it was loaded.
 	Next      *Row
 	NextHolds bool
 }
@@ -44,9 +44,9 @@ func (s *Store) Record(ctx context.Context, results []*Result) ([]webhook.Wake, 
 		}
 	}
 	var holding []webhook.ID
-	err := s.db.write(ctx, slices.Concat(
-		[]statement{lockLines(leaving), s.recordSuccesses(succeeded), recordFailures(failed), noticeDeadLetters(dead)},
-		leaveLines(leaving, &wakes), []statement{collect(nextThatHold(results), &holding)})...)
+	err := s.db.write(ctx, append([]statement{
+		lockLines(leaving), s.recordSuccesses(succeeded), recordFailures(failed), noticeDeadLetters(dead), collect(nextThatHold(results), &holding),
+	}, leaveLines(leaving, &wakes)...)...)
 	for _, r := range results {
 		r.NextHolds = err == nil && r.Next != nil && slices.Contains(holding, r.Next.ID)
 	}
@@ -98,8 +98,7 @@ func withAttempts(change string, results []*Result, more ...column) statement {
 
 func nextThatHold(results []*Result) statement {
 	chained := slices.DeleteFunc(slices.Clone(results), func(r *Result) bool { return r.Next == nil })
-	return bulk(`SELECT i.id FROM input i WHERE (SELECT due_at FROM outstanding WHERE id = i.id) < `+notItsTurnSQL+`
-		AND (SELECT version FROM tenants WHERE id = i.tenant) = i.version`,
+	return bulk("SELECT i.id FROM input i WHERE "+isUnfinished("i.id")+" AND (SELECT version FROM tenants WHERE id = i.tenant) = i.version",
 		ids("id", chained, func(r *Result) webhook.ID { return r.Next.ID }),
 		texts("tenant", chained, func(r *Result) string { return r.Next.Tenant.ID }),
 		ids("version", chained, func(r *Result) webhook.ID { return r.Next.Tenant.Version }))

@@ -65,7 +65,7 @@ func (s *Store) Waits(ctx context.Context, rows []*Row, now time.Time) (map[webh
 	}
 	for _, r := range due {
 		switch {
-		case !r.WaitsItsTurn && slices.Contains(claimed, r.Ticket()), r.Endpoint() == nil:
+		case slices.Contains(claimed, r.Ticket()), r.Endpoint() == nil:
 		case !r.Endpoint().Active():
 			waits[r.ID] = wire.WaitEndpointOff
 		case r.WaitsItsTurn:
