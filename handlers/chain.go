@@ -102,5 +102,5 @@ func (h *Handler) handBack(ctx context.Context, claim store.Claim, chains []*cha
 		slog.Warn("could not hand back some deliveries; they go again when their task has ended", "error", err)
 		return
 	}
-	h.report(webhook.Skipped(given))
+	h.report(webhook.Skipped(claim.Task, given))
 }

@@ -52,7 +52,7 @@ func (h *Handler) Deliver(ctx context.Context, task queue.Task, slots queue.Slot
 		slots.Free(unused)
 		return
 	}
-	h.report(webhook.Skipped(task.Excess)) // only the run that wins may speak for the task
+	h.report(webhook.Skipped(task.ID, task.Excess)) // only the run that wins may speak for the task
 	chains := chainsOf(task, rows)
 	var running sync.WaitGroup
 	for _, c := range chains {

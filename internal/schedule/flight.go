@@ -52,14 +52,16 @@ func (s *Scheduler) land(f *Flight, now time.Time) {
 // attempt was made and its settings are at hand.
 func (s *Scheduler) Finish(f webhook.Finished, now time.Time) *webhook.Endpoint {
 	flight := s.flights[f.Ticket]
-	if flight != nil {
-		defer s.land(flight, now)
-	}
-	if f.Skipped {
-		if flight != nil {
+	if !f.SkippedBy.IsZero() {
+		// News that comes late may find the ticket in a newer task.
+		if flight != nil && flight.Task == f.SkippedBy {
+			s.land(flight, now)
 			s.Wake(webhook.Wake{Endpoint: flight.Endpoint}, now) // the cursor has passed it, and it may be unfinished
 		}
 		return nil
+	}
+	if flight != nil {
+		defer s.land(flight, now)
 	}
 	l := s.lane(f.Endpoint)
 	if l.endpoint != nil {

@@ -96,6 +96,22 @@ func TestAnyHistoryKeepsTheLimitsAndDrains(t *testing.T) {
 	})
 }
 
+func TestLateNewsOfAHandBackLeavesANewerTaskAlone(t *testing.T) {
+	w := newWorld(t, 100)
+	w.publish(w.endpoint("a", wire.EndpointSettings{}), 1)
+	w.release()
+	flight, older := w.flying[0], webhook.NewID()
+	flight.Task = webhook.NewID()
+	w.Finish(webhook.Finished{Ticket: flight.Ticket, SkippedBy: older}, w.now)
+	w.release()
+	require.Len(t, w.sent[flight.Endpoint], 1)
+
+	w.flying = nil
+	w.Finish(webhook.Finished{Ticket: flight.Ticket, SkippedBy: flight.Task}, w.now)
+	w.release()
+	require.Len(t, w.sent[flight.Endpoint], 2)
+}
+
 // runFor answers every attempt at once, with timers that fire a little late.
 func (w *world) runFor(d time.Duration, endpoint webhook.ID, code wire.ErrorCode) {
 	for end := w.now.Add(d); w.now.Before(end); {

@@ -39,17 +39,17 @@ type Finished struct {
 	ErrorCode  wire.ErrorCode `json:"errorCode,omitzero"`
 	DurationMs int64          `json:"durationMs,omitzero"`
 	Dead       bool           `json:"dead,omitzero"`
-	// Skipped says that no attempt was made: the delivery had ended, its endpoint was off, its chain broke, or its worker was full.
-	Skipped bool `json:"skipped,omitzero"`
+	// SkippedBy is the task that made no attempt: the delivery had ended, its endpoint was off, its chain broke, or its worker was full.
+	SkippedBy ID `json:"skippedBy,omitzero"`
 }
 
 // Edited is the news that an endpoint has changed.
 func Edited(e *Endpoint) News { return News{Wakes: []Wake{{Endpoint: e.Key, Version: e.Version}}} }
 
-// Skipped is the news that these attempts were released and will not be made.
-func Skipped(tickets []Ticket) (news News) {
+// Skipped is the news that task will not make these attempts.
+func Skipped(task ID, tickets []Ticket) (news News) {
 	for _, ticket := range tickets {
-		news.Attempts = append(news.Attempts, Finished{Ticket: ticket, Skipped: true})
+		news.Attempts = append(news.Attempts, Finished{Ticket: ticket, SkippedBy: task})
 	}
 	return news
 }
