@@ -54,6 +54,7 @@ func (c *Chores) Run(ctx context.Context) {
 	all.Go(func() { loop.Every(ctx, pollPause, "save endpoints' health", c.keepHealth) })
 	all.Go(func() { loop.Every(ctx, pollPause, "cancel a deleted endpoint's deliveries", c.cancelDeleted) })
 	all.Go(func() { loop.Every(ctx, time.Second, "save the console's tallies", c.saveTallies) })
+	all.Go(func() { loop.Every(ctx, pollPause, "refresh the database's statistics", c.db.AnalyzeOutgrown) })
 	all.Wait()
 }
 

@@ -49,7 +49,7 @@ func (s *Store) End(ctx context.Context, rows []*Row, how Ending) (news webhook.
 	end := bulk(`
 		UPDATE outstanding SET status = i.status, due_at = NULL, finished_at = i.ended_at,
 			error_code = coalesce(nullif(i.error_code, ''), outstanding.error_code), error_message = nullif(i.error_message, '')
-		FROM input i WHERE outstanding.id = i.id AND coalesce(outstanding.due_at, 0) > 0 RETURNING outstanding.id`,
+		FROM input i WHERE outstanding.id == i.id AND coalesce(outstanding.due_at, 0) > 0 RETURNING outstanding.id`,
 		append(endingColumns(endings),
 			texts("status", endings, func(ending) wire.Status { return how.Status }),
 			texts("error_code", endings, func(ending) wire.ErrorCode { return how.ErrorCode }),

@@ -46,7 +46,7 @@ func (l *Leadership) NewEpoch(ctx context.Context, epoch webhook.ID) ([]schedule
 	}
 	var flights []schedule.Flight
 	err = l.seat.read(ctx, bulk(`SELECT d.id, d.attempts, d.tenant, d.endpoint_key, d.weight, `+lineSQL+`
-		FROM input i JOIN outstanding d ON d.id = i.id AND d.attempts = i.attempts`, ticketColumns(tickets)...).
+		FROM input i JOIN outstanding d ON d.id == i.id AND d.attempts = i.attempts`, ticketColumns(tickets)...).
 		each(func(scan scanner) error {
 			var f schedule.Flight
 			err := scan(&f.Delivery, &f.Attempts, &f.Tenant, &f.Endpoint, &f.Weight, &f.Line)
@@ -99,7 +99,7 @@ func (l *Leadership) Bury(ctx context.Context, worker webhook.ID, maxCrashes int
 	}
 	var overLimit []webhook.ID
 	err = l.seat.write(ctx, bulk(`UPDATE outstanding SET crashes = crashes + 1 FROM input i
-		WHERE outstanding.id = i.id AND outstanding.attempts = i.attempts RETURNING outstanding.id, outstanding.crashes`, ticketColumns(tickets)...).
+		WHERE outstanding.id == i.id AND outstanding.attempts = i.attempts RETURNING outstanding.id, outstanding.crashes`, ticketColumns(tickets)...).
 		each(func(scan scanner) error {
 			var id webhook.ID
 			var crashes int

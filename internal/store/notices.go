@@ -17,7 +17,7 @@ type Notice struct {
 // noticeDeadLetters raises a notice for each ending that did make a dead letter, unless that was a notice itself.
 func noticeDeadLetters(endings []ending) statement {
 	return bulk(`INSERT INTO notices (id, tenant, type, subject)
-		SELECT i.notice, d.tenant, '`+webhook.TypeDeadLetter+`', d.id FROM input i JOIN outstanding d ON d.id = i.id
+		SELECT i.notice, d.tenant, '`+webhook.TypeDeadLetter+`', d.id FROM input i JOIN outstanding d ON d.id == i.id
 		WHERE d.status || '' = 'dead_letter' AND d.finished_at = i.ended_at
 			AND d.type NOT IN ('`+webhook.TypeDeadLetter+`', '`+webhook.TypeEndpointDisabled+`')`,
 		append(endingColumns(endings), ids("notice", endings, func(ending) webhook.ID { return webhook.NewID() }))...)

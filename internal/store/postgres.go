@@ -20,16 +20,6 @@ const (
 	connectTimeout    = 5 * time.Second
 )
 
-// Work tables grow from empty to millions of rows faster than their statistics do, and a plan made
-// for an empty table would be kept. Each of these statements has an obvious index: insist on it.
-const workSettings = `SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off;
-	SET enable_mergejoin = off; SET enable_sort = off; SET enable_incremental_sort = off; SET enable_memoize = off;
-	SET cpu_tuple_cost = 1; SET random_page_cost = 1;
-	SET jit = off; SET plan_cache_mode = force_generic_plan; SET idle_in_transaction_session_timeout = '15s'`
-
-const browseSettings = `SET jit = off; SET random_page_cost = 1.1; SET plan_cache_mode = force_custom_plan;
-	SET max_parallel_workers_per_gather = 0; SET statement_timeout = '60s'`
-
 type postgres struct{ work, lists *pgxpool.Pool }
 
 // OpenPostgres connects to PostgreSQL 14 or later, and migrates it.
@@ -132,13 +122,13 @@ func withArrays(s statement) (sql string, args []any) {
 	// In a select list the arrays are walked in step; in FROM each would first be copied.
 	sql = "WITH input (" + strings.Join(names, ", ") + ") AS (SELECT " + strings.Join(arrays, ", ") +
 		" WHERE current_setting(" + trippedSetting + ", true) IS DISTINCT FROM 'yes')"
-	switch {
+	switch body := asLookups(s.sql); {
 	case s.then != "":
-		sql += ", changed AS (" + s.sql + " RETURNING i.*) " + s.then
+		sql += ", changed AS (" + body + " RETURNING i.*) " + s.then
 	case key.guard:
-		sql += " SELECT set_config(" + trippedSetting + ", 'yes', true) FROM (" + s.sql + ") found"
+		sql += " SELECT set_config(" + trippedSetting + ", 'yes', true) FROM (" + body + ") found"
 	default:
-		sql += " " + s.sql
+		sql += " " + body
 	}
 	expanded.Store(key, sql)
 	return sql, args

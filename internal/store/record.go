@@ -55,7 +55,7 @@ func (s *Store) Record(ctx context.Context, results []*Result) ([]webhook.Wake, 
 
 const (
 	claimHolds  = "i.run = (SELECT run FROM claims WHERE task = i.task)"
-	ticketHolds = "outstanding.id = i.id AND outstanding.attempts = i.made AND " + claimHolds
+	ticketHolds = "outstanding.id == i.id AND outstanding.attempts = i.made AND " + claimHolds
 )
 
 // recordSuccesses also overrules a cancel that came during the attempt.

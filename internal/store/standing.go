@@ -24,7 +24,7 @@ func (s *Store) Standings(ctx context.Context, deliveries []webhook.ID) (map[web
 	err := s.db.read(ctx, bulk(`
 		SELECT d.id, d.status, d.attempts, nullif(d.due_at, `+notItsTurnSQL+`), coalesce(d.error_code, '') || ': ' ||
 			coalesce(d.error_message, (SELECT error_message FROM attempts a WHERE a.delivery_id = d.id AND a.number = d.attempts), '')
-		FROM input i JOIN outstanding d ON d.id = i.id`, ids("id", deliveries, itself)).
+		FROM input i JOIN outstanding d ON d.id == i.id`, ids("id", deliveries, itself)).
 		each(func(scan scanner) error {
 			var id webhook.ID
 			var st Standing

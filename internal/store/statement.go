@@ -63,6 +63,7 @@ func query(sql string, args ...any) statement {
 
 // bulk runs sql over a table named input that has the given columns. PostgreSQL gets the columns
 // as arrays; SQLite, which has no round trips to save, runs it once for each row.
+// Join a table that is often empty to it with ==, not =: see asLookups.
 func bulk(sql string, input ...column) statement { return statement{sql: sql, input: input} }
 
 // unless makes guards of bulk queries, for the start of a write. It sets tripped if any of them gives a row.

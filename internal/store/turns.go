@@ -51,7 +51,7 @@ func joinLines(ordered []*webhook.Delivery, wakes *[]webhook.Wake) []statement {
 // leaveLines takes those of ordered that have finished out of line. It must follow lockLines.
 func leaveLines(ordered []*webhook.Delivery, wakes *[]webhook.Wake) []statement {
 	return []statement{
-		bulk("DELETE FROM turns WHERE delivery_id IN (SELECT id FROM input i WHERE NOT "+isUnfinished("i.id")+")", deliveryIDs(ordered)),
+		bulk("DELETE FROM turns WHERE delivery_id IN (SELECT id FROM input) AND NOT "+isUnfinished("turns.delivery_id"), deliveryIDs(ordered)),
 		callFirstInLine(ordered, wakes),
 	}
 }
@@ -63,10 +63,10 @@ func callFirstInLine(ordered []*webhook.Delivery, wakes *[]webhook.Wake) stateme
 	}
 	lines, now := slices.Collect(maps.Keys(distinct)), time.Now()
 	return wakesInto(bulk(`
-		UPDATE outstanding SET due_at = CASE WHEN t.due_at > i.now THEN t.due_at ELSE i.now END
-		FROM input i JOIN turns t ON t.delivery_id = (SELECT delivery_id FROM turns
-			WHERE endpoint_key = i.endpoint_key AND ordering_key = i.ordering_key ORDER BY seq LIMIT 1)
-		WHERE outstanding.id = t.delivery_id AND coalesce(outstanding.due_at, 0) = `+notItsTurnSQL+`
+		UPDATE outstanding SET due_at = (SELECT CASE WHEN t.due_at > head.now THEN t.due_at ELSE head.now END FROM turns t WHERE t.delivery_id = outstanding.id)
+		FROM (SELECT i.now, (SELECT delivery_id FROM turns
+			WHERE endpoint_key = i.endpoint_key AND ordering_key = i.ordering_key ORDER BY seq LIMIT 1) AS id FROM input i) head
+		WHERE outstanding.id == head.id AND coalesce(outstanding.due_at, 0) = `+notItsTurnSQL+`
 		RETURNING outstanding.endpoint_key, outstanding.due_at`,
 		ids("endpoint_key", lines, func(l line) webhook.ID { return l.endpoint }),
 		texts("ordering_key", lines, func(l line) string { return l.orderingKey }),

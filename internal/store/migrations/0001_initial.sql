@@ -123,7 +123,8 @@ CREATE TABLE outstanding (
     error_message text -- only when it ended without an attempt
 ){{if postgres}} WITH (autovacuum_vacuum_scale_factor = 0.05, vacuum_truncate = false){{end}};
 CREATE INDEX outstanding_unfinished ON outstanding (endpoint_key, due_at, id) WHERE due_at IS NOT NULL;
-CREATE INDEX outstanding_by_status ON outstanding (status, tenant, id);
+-- Its condition always holds. It keeps a lookup by id alone from scanning this index, which looks as cheap while the table is empty.
+CREATE INDEX outstanding_by_status ON outstanding (status, tenant, id){{if postgres}} WHERE tenant <> ''{{end}};
 CREATE INDEX outstanding_by_error ON outstanding (error_code, tenant, id) WHERE error_code IS NOT NULL;
 CREATE INDEX troubled_by_status ON outstanding (status, id) WHERE status <> 'pending';
 CREATE INDEX troubled_by_endpoint ON outstanding (endpoint_key, status, id) WHERE status <> 'pending';

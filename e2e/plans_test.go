@@ -1,0 +1,60 @@
+//go:build real
+
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/recapito-dev/recapito/wire"
+)
+
+// An idle deployment is analysed with its work tables empty. A plan that scans them would read millions of rows here.
+func TestABurstAfterAnIdleAnalyzeScansNoTable(t *testing.T) {
+	t.Parallel()
+	const total = 5000
+	d := deploy(t, nil)
+	tn, db, failing := d.tenant(t), d.sql(t), d.tenant(t)
+	healthy, broken := newSink(t), failingSink(t, 500)
+	endpoint := tn.endpoint(healthy.URL, `"ordered":true`, longTimeout)
+	dead := failing.endpoint(broken.URL, oneAttempt, longTimeout)
+	withKey := func(i int, e *wire.NewEvent) { e.OrderingKey = fmt.Sprint(i % 200) }
+	tn.flood(300, withKey)
+	tn.drained(endpoint.ID)
+	for _, table := range []string{"outstanding", "turns", "notices"} {
+		must(db.Exec("ALTER TABLE " + table + " SET (autovacuum_enabled = false)"))(t)
+	}
+	must(db.Exec("VACUUM ANALYZE"))(t)
+
+	tn.flood(total, withKey)
+	failing.flood(total)
+	healthy.await(300 + total) // asking for the backlog meanwhile would read rows too
+	broken.await(total)
+	tn.drained(endpoint.ID)
+	failing.drained(dead.ID)
+	require.Zero(t, d.Stop()) // a connection reports its counts when it ends
+	var read int
+	require.NoError(t, db.QueryRow(`SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_user_tables
+		WHERE relname IN ('outstanding', 'turns', 'notices')`).Scan(&read))
+	require.Greater(t, read, total)
+	require.Less(t, read, total*total/10)
+	require.Equal(t, 1, count(t, db, "pg_stat_user_indexes WHERE indexrelname = 'outstanding_by_status' AND idx_scan < 100"), "that index is for lists")
+}
+
+func TestALogThatOutgrowsItsStatisticsIsAnalysed(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, nil)
+	tn, db := d.tenant(t), d.sql(t)
+	tn.endpoint(newSink(t).URL)
+	tn.ends(tn.send(), wire.Succeeded)
+	for _, table := range []string{"events", "deliveries", "attempts"} {
+		must(db.Exec("ALTER TABLE " + table + " SET (autovacuum_enabled = false)"))(t)
+	}
+	must(db.Exec("ANALYZE"))(t)
+	tn.flood(3000)
+	eventually(t, "new statistics", func() bool {
+		return count(t, db, "pg_class WHERE relname IN ('events', 'deliveries', 'attempts') AND reltuples > 100") == 3
+	})
+}
