@@ -23,7 +23,7 @@ func TestABurstAfterAnIdleAnalyzeScansNoTable(t *testing.T) {
 	withKey := func(i int, e *wire.NewEvent) { e.OrderingKey = fmt.Sprint(i % 200) }
 	tn.flood(300, withKey)
 	tn.drained(endpoint.ID)
-	for _, table := range []string{"outstanding", "turns", "notices"} {
+	for _, table := range []string{"outstanding", "turns", "notices", "deliveries"} {
 		must(db.Exec("ALTER TABLE " + table + " SET (autovacuum_enabled = false)"))(t)
 	}
 	must(db.Exec("VACUUM ANALYZE"))(t)
@@ -34,10 +34,12 @@ func TestABurstAfterAnIdleAnalyzeScansNoTable(t *testing.T) {
 	broken.await(total)
 	tn.drained(endpoint.ID)
 	failing.drained(dead.ID)
+	failing.patch(dead.ID, `"isActive":false`)
+	require.Equal(t, total, failing.finish(failing.ReplayAll(t.Context(), wire.BulkReplay{})).Done)
+	require.Zero(t, must(failing.ReplayAll(t.Context(), wire.BulkReplay{DryRun: true}))(t).Count)
 	require.Zero(t, d.Stop()) // a connection reports its counts when it ends
 	var read int
-	require.NoError(t, db.QueryRow(`SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_user_tables
-		WHERE relname IN ('outstanding', 'turns', 'notices')`).Scan(&read))
+	require.NoError(t, db.QueryRow("SELECT sum(seq_tup_read) + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes) FROM pg_stat_user_tables").Scan(&read))
 	require.Greater(t, read, total)
 	require.Less(t, read, total*total/10)
 	require.Equal(t, 1, count(t, db, "pg_stat_user_indexes WHERE indexrelname = 'outstanding_by_status' AND idx_scan < 100"), "that index is for lists")

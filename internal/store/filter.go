@@ -89,8 +89,9 @@ func (s *Store) selecting(ctx context.Context, f DeliveryFilter, ending string) 
 		where.add("EXISTS (SELECT 1 FROM delivery_labels m WHERE m.label = ? AND m.tenant = d.tenant AND m.delivery_id = d.id)", label)
 	}
 	if f.Replayable {
-		where.add(`NOT EXISTS (SELECT 1 FROM deliveries r WHERE r.id = d.id AND r.replayed_at IS NOT NULL) AND d.finished_at <= ?
-			AND EXISTS (SELECT 1 FROM endpoints e WHERE e.key = d.endpoint_key AND e.sealed IS NOT NULL)`, f.DeadBy)
+		// EXISTS would be planned as a join, which under old statistics compares every pair of rows.
+		where.add(`(SELECT 1 FROM deliveries r WHERE r.id = d.id AND r.replayed_at IS NOT NULL) IS NULL AND d.finished_at <= ?
+			AND (SELECT e.sealed IS NOT NULL FROM endpoints e WHERE e.key = d.endpoint_key)`, f.DeadBy)
 	}
 	if f.EventID != "" {
 		deliveries, err := s.deliveriesOfEvent(ctx, f.Tenant, f.EventID)
