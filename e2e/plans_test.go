@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"database/sql"
 	"fmt"
 	"testing"
 
@@ -10,6 +11,14 @@ import (
 
 	"github.com/recapito-dev/recapito/wire"
 )
+
+// stopAutovacuum keeps PostgreSQL from mending the statistics by itself during a test.
+func stopAutovacuum(t *testing.T, db *sql.DB, tables ...string) {
+	t.Helper()
+	for _, table := range tables {
+		must(db.Exec("ALTER TABLE " + table + " SET (autovacuum_enabled = false)"))(t)
+	}
+}
 
 // An idle deployment is analysed with its work tables empty. A plan that scans them would read millions of rows here.
 func TestABurstAfterAnIdleAnalyzeScansNoTable(t *testing.T) {
@@ -23,9 +32,7 @@ func TestABurstAfterAnIdleAnalyzeScansNoTable(t *testing.T) {
 	withKey := func(i int, e *wire.NewEvent) { e.OrderingKey = fmt.Sprint(i % 200) }
 	tn.flood(300, withKey)
 	tn.drained(endpoint.ID)
-	for _, table := range []string{"outstanding", "turns", "notices", "deliveries"} {
-		must(db.Exec("ALTER TABLE " + table + " SET (autovacuum_enabled = false)"))(t)
-	}
+	stopAutovacuum(t, db, "outstanding", "turns", "notices", "deliveries")
 	must(db.Exec("VACUUM ANALYZE"))(t)
 
 	tn.flood(total, withKey)
@@ -51,9 +58,7 @@ func TestALogThatOutgrowsItsStatisticsIsAnalysed(t *testing.T) {
 	tn, db := d.tenant(t), d.sql(t)
 	tn.endpoint(newSink(t).URL)
 	tn.ends(tn.send(), wire.Succeeded)
-	for _, table := range []string{"events", "deliveries", "attempts"} {
-		must(db.Exec("ALTER TABLE " + table + " SET (autovacuum_enabled = false)"))(t)
-	}
+	stopAutovacuum(t, db, "events", "deliveries", "attempts")
 	must(db.Exec("ANALYZE"))(t)
 	tn.flood(3000)
 	eventually(t, "new statistics", func() bool {

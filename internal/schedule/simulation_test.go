@@ -116,22 +116,21 @@ func (w *world) check(next *Flight) {
 	}
 	e := w.endpoints[next.Endpoint]
 	require.True(w.t, e.Active())
-	rows := w.rows[next.Endpoint]
-	require.LessOrEqual(w.t, rows[rowOf(rows, next)].DueAt, w.now.UnixMilli(), "released early")
+	require.LessOrEqual(w.t, w.rows[next.Endpoint][w.rowOf(next)].DueAt, w.now.UnixMilli(), "released early")
 	require.True(w.t, endpoint.Attempts <= e.MaxConcurrency() && tenant.Attempts <= max(1, w.capacity.Attempts/2) && total.Attempts <= w.capacity.Attempts &&
 		tenant.Bytes <= WorkerBytes/2 && total.Bytes <= WorkerBytes, "over a limit: %v %v %v", endpoint, tenant, total)
 }
 
-func rowOf(rows []Candidate, f *Flight) int {
-	return slices.IndexFunc(rows, func(c Candidate) bool { return c.Ticket == f.Ticket })
+func (w *world) rowOf(f *Flight) int {
+	return slices.IndexFunc(w.rows[f.Endpoint], func(c Candidate) bool { return c.Ticket == f.Ticket })
 }
 
 // end records an attempt as the delivery's last.
 func (w *world) end(f *Flight, code wire.ErrorCode) {
 	w.flying = slices.DeleteFunc(w.flying, func(other *Flight) bool { return other == f })
-	i := rowOf(w.rows[f.Endpoint], f)
-	w.Finish(webhook.Finished{Ticket: f.Ticket, Endpoint: f.Endpoint, ErrorCode: code}, w.now)
+	i := w.rowOf(f)
 	w.rows[f.Endpoint] = slices.Delete(w.rows[f.Endpoint], i, i+1)
+	w.Finish(webhook.Finished{Ticket: f.Ticket, Endpoint: f.Endpoint, ErrorCode: code}, w.now)
 	if line := w.turns[f.Line]; len(line) > 1 {
 		w.turns[f.Line] = line[1:]
 		w.show(f.Endpoint, line[1])
