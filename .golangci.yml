@@ -50,7 +50,7 @@ linters:
         store:
           list-mode: lax
           files: ["**/internal/store/*.go"]
-          allow: [github.com/recapito-dev/recapito/wire, github.com/recapito-dev/recapito/internal/webhook, github.com/recapito-dev/recapito/internal/schedule]
+          allow: [github.com/recapito-dev/recapito/wire, github.com/recapito-dev/recapito/internal/webhook, github.com/recapito-dev/recapito/internal/schedule, github.com/recapito-dev/recapito/internal/loop]
           deny: [{pkg: github.com/recapito-dev/recapito, desc: the store knows only the nouns}]
         logic:
           files: ["**/internal/dispatch/*.go", "**/internal/chores/*.go", "**/internal/console/*.go"]

@@ -1,5 +1,6 @@
 -- Finished deliveries, each with its event, attempt and two labels, at even steps from a start time.
 -- Of 20 endpoints, 19 are one tenant's. One delivery in 50 is a dead letter, and one type is rare.
+SET search_path = recapito;
 SET synchronous_commit = off;
 SET work_mem = '256MB';
 

@@ -26,7 +26,7 @@ var historySQL string
 const historyDays = 20
 
 func (r *rig) number(sql string) (n int64) {
-	conn := must(pgx.Connect(ctx, r.database))
+	conn := must(pgx.Connect(ctx, r.database+"&search_path=recapito"))
 	defer conn.Close(ctx)
 	check(conn.QueryRow(ctx, sql).Scan(&n))
 	return n

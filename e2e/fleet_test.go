@@ -87,8 +87,12 @@ func TestAChangeIsSeenAtOnceInEveryAPIProcess(t *testing.T) {
 
 func TestProcessesThatStartTogetherMigrateSafely(t *testing.T) {
 	t.Parallel()
-	d := &deployment{stack: newStack(t)}
-	require.NoError(t, newStores(d))
+	for _, d := range []*deployment{emptyStores(t), restored(t, "testdata/schema-1.postgres.gz")} {
+		startTogether(t, d)
+	}
+}
+
+func startTogether(t *testing.T, d *deployment) {
 	var starting sync.WaitGroup
 	for _, role := range []string{"api", "worker", "serve", "worker"} {
 		starting.Go(func() {

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"runtime/debug"
@@ -25,6 +26,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	flag.StringVar(&binary, "binary", "", "test this build of recapito, such as the last release, and not the working tree")
 	code, err := run(m)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "FAIL:", err)
@@ -42,8 +44,10 @@ func run(m *testing.M) (code int, err error) {
 	if err := prepareStores(root); err != nil {
 		return 0, err
 	}
-	if binary, err = root.Build(buildFlags()...); err != nil {
-		return 0, err
+	if flag.Parse(); binary == "" {
+		if binary, err = root.Build(buildFlags()...); err != nil {
+			return 0, err
+		}
 	}
 	if shared, err = startDeployment(root, nil); err != nil {
 		return 0, err
@@ -129,6 +133,19 @@ func deploy(t *testing.T, settings stack.Settings) *deployment {
 	d, err := startDeployment(newStack(t), settings)
 	require.NoError(t, err)
 	return d
+}
+
+// emptyStores is a deployment that a test can prepare before it calls serve.
+func emptyStores(t *testing.T) *deployment {
+	t.Helper()
+	d := &deployment{stack: newStack(t)}
+	require.NoError(t, newStores(d))
+	return d
+}
+
+func (d *deployment) serve(t *testing.T, settings ...stack.Settings) {
+	t.Helper()
+	d.Server = must(d.stack.Recapito(binary, "serve", d.stores.With(settings...)))(t)
 }
 
 // logs is all that the deployment's processes have printed.

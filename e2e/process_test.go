@@ -37,7 +37,7 @@ func TestABadSettingStopsTheStartByName(t *testing.T) {
 		"ADMIN_KEY=short", "ENCRYPTION_KEY=c2hvcnQ=", "DECRYPTION_KEYS=x", "DATABASE_URL=mysql://x", "REDIS_URL=localhost:6379", "REDIS_URL=redis://:pass%word@127.0.0.1:1",
 		"ALLOW_NETWORKS=10.0.0.0/33", "ALLOW_HTTP=maybe", "CONCURRENCY=0", "CONCURRENCY=many", "RETENTION=30 days", "RETENTION=0s", "DEAD_LETTER_RETENTION=-1h",
 		"DISABLE_AFTER=soon", "PUBLIC_URL=example.com", "LISTEN=8080", "LISTEN=" + strings.TrimPrefix(shared.URL, "http://"), "LOG_LEVEL=loud", "LOG_FORMAT=xml",
-		"DATA_DIR=" + binary,
+		"DATA_DIR=" + binary, "DATABASE_SCHEMA=webhooks", "ADMIN_KEY_FILE=missing", "ENCRYPTION_KEY_FILE=" + os.DevNull, "REDIS_URL_FILE=.", "DATABASE_URL_FILE=" + binary,
 	} {
 		name, value, _ := strings.Cut(setting, "=")
 		output, code := runToEnd(t, s, stack.Settings{"LISTEN": stack.FreeAddress()}.With(stack.Settings{name: value}), "serve")
@@ -259,4 +259,32 @@ func TestAnEventsDataIsStoredOnce(t *testing.T) {
 	s.await(endpoints)
 	require.Less(t, len(d.dump(t)), 20<<20)
 	require.LessOrEqual(t, s.mostAtOnce(), 32, "a tenant has half of a worker's 64 MiB")
+}
+
+func TestSettingsAreReadFromFiles(t *testing.T) {
+	t.Parallel()
+	d, s := emptyStores(t), newSink(t)
+	values := d.stores.With(stack.Settings{"ADMIN_KEY": stack.AdminKey, "ENCRYPTION_KEY": stack.EncryptionKey})
+	delete(values, "DATA_DIR")
+	files := stack.Settings{}
+	for name, value := range values {
+		files[name], files[name+"_FILE"] = "", writeFile(t, name, "\ufeff"+value+"\r\n")
+	}
+	d.serve(t, files)
+	tn := d.tenant(t)
+	tn.endpoint(s.URL)
+	output, code := runToEnd(t, d.stack, files.With(stack.Settings{"URL": d.URL, "TENANT": tn.Tenant}), "send", "order.paid")
+	require.Zero(t, code, output)
+	s.await(1)
+
+	require.Zero(t, d.Stop())
+	for _, command := range []string{"migrate", "reseal"} {
+		output, code := runToEnd(t, d.stack, d.stores.With(files), command)
+		require.Zero(t, code, output)
+	}
+	d.serve(t)
+	require.Len(t, all(t, tn.at(d).Endpoints(t.Context())), 1, "the same stores and keys")
+
+	_, err := d.stack.Recapito(binary, "serve", stack.Settings{"ADMIN_KEY_FILE": files["ADMIN_KEY_FILE"]})
+	require.ErrorContains(t, err, "RECAPITO_ADMIN_KEY and RECAPITO_ADMIN_KEY_FILE are both set")
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -36,14 +37,39 @@ func TestEveryReleasedSchemaOpensWhole(t *testing.T) {
 	files := must(filepath.Glob("testdata/schema-*." + storeName + ".gz"))(t)
 	require.NotEmpty(t, files)
 	for _, file := range files {
-		d := &deployment{stack: newStack(t)}
-		require.NoError(t, newStores(d))
-		compressed := must(os.Open(file))(t)
-		d.restore(t, must(io.ReadAll(must(gzip.NewReader(compressed))(t)))(t))
-		require.NoError(t, compressed.Close())
-		d.Server = must(d.stack.Recapito(binary, "serve", d.stores.With(forEver)))(t)
+		d := restored(t, file)
+		d.serve(t, forEver)
 		checkKeptData(d.tenant(t).as(keptKey, ""))
+		require.Zero(t, d.Stop())
+		require.NoError(t, d.Start(), "a second start")
 	}
+}
+
+// A retry is not yet due, and has a delivery in line behind it. Nobody asks for either again.
+func TestAnUpgradeSendsWhatWasWaiting(t *testing.T) {
+	t.Parallel()
+	d, s := restored(t, "testdata/schema-1."+storeName+".gz"), newSink(t)
+	db := d.sql(t)
+	due := time.Now().Add(5 * time.Second).Truncate(time.Millisecond)
+	must(db.Exec(fmt.Sprintf("UPDATE outstanding SET due_at = %d, crashes = 9 WHERE status = 'retrying'", due.UnixMilli())))(t)
+	d.serve(t, forEver)
+
+	tn := d.tenant(t).as(keptKey, "")
+	tn.patch("kept", `"isActive":true,"url":"`+s.URL+`","auth":{"type":"bearer","token":"{{secret.TOKEN}}"}`)
+	tn.publish("a", "1", `"id":"new"`)
+	for i, h := range s.await(3) {
+		require.Equal(t, []string{"retrying", "pending", "new"}[i], h.field("id").String())
+		require.False(t, h.at.Before(due))
+	}
+}
+
+// restored returns stores that hold a file of testdata. Nothing runs on them yet.
+func restored(t *testing.T, file string) *deployment {
+	d := emptyStores(t)
+	compressed := must(os.Open(file))(t)
+	defer compressed.Close()
+	d.restore(t, must(io.ReadAll(must(gzip.NewReader(compressed))(t)))(t))
+	return d
 }
 
 // saveCurrentSchema leaves the endpoint off, so that nothing is sent to its old address when the file is opened.
@@ -72,7 +98,7 @@ func saveCurrentSchema(t *testing.T) {
 	packer := gzip.NewWriter(&saved)
 	must(packer.Write(d.backUp(t)))(t)
 	require.NoError(t, packer.Close())
-	require.NoError(t, os.WriteFile(fmt.Sprintf("testdata/schema-%d.%s.gz", count(t, d.sql(t), "schema_migrations"), storeName), saved.Bytes(), 0o644))
+	require.NoError(t, os.WriteFile(fmt.Sprintf("testdata/schema-%d.%s.gz", count(t, d.sql(t), "schema_migrations WHERE version > 0"), storeName), saved.Bytes(), 0o644))
 }
 
 func checkKeptData(tn *tenant) {

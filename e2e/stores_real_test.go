@@ -85,7 +85,9 @@ func (d *deployment) restore(t *testing.T, backup []byte) {
 	require.NoError(t, stack.Exec(t.Context(), d.stores["DATABASE_URL"], string(psqlCommand.ReplaceAll(backup, nil))))
 }
 
-func (d *deployment) database() (driver, source string) { return "pgx", d.stores["DATABASE_URL"] }
+func (d *deployment) database() (driver, source string) {
+	return "pgx", d.stores["DATABASE_URL"] + "&search_path=recapito,public"
+}
 
 // split is a deployment of one API process and some workers, on servers of its own that a test may break.
 type split struct {

@@ -60,6 +60,13 @@ func (tn *tenant) as(key, tenantID string) *tenant {
 	return &other
 }
 
+// at is the same tenant, calling the server that d has now.
+func (tn *tenant) at(d *deployment) *tenant {
+	other := *tn
+	other.URL = d.URL
+	return &other
+}
+
 func (tn *tenant) withScopes(scopes ...wire.Scope) *tenant {
 	return tn.as(must(tn.CreateKey(tn.t.Context(), wire.NewKey{Name: "test", Scopes: scopes}))(tn.t).Key, "")
 }

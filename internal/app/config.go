@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -34,10 +35,13 @@ var (
 
 // Storage says where the data is, and what opens it.
 type Storage struct {
-	DatabaseURL    string   `env:"RECAPITO_DATABASE_URL" placeholder:"URL" help:"postgres://…; by default SQLite in the data folder."`
-	DataDir        string   `env:"RECAPITO_DATA_DIR" default:"./recapito-data" help:"Holds the SQLite database and the generated keys."`
-	EncryptionKey  string   `env:"RECAPITO_ENCRYPTION_KEY" placeholder:"KEY" help:"Base64 of 32 bytes; seals stored secrets. Generated with SQLite."`
-	DecryptionKeys []string `env:"RECAPITO_DECRYPTION_KEYS" placeholder:"KEY" help:"Other keys that may open stored secrets, during a rotation."`
+	DatabaseURL       string   `env:"RECAPITO_DATABASE_URL" placeholder:"URL" help:"postgres://…; by default SQLite in the data folder."`
+	DatabaseURLFile   string   `env:"RECAPITO_DATABASE_URL_FILE" placeholder:"PATH" help:"Read that URL from a file."`
+	DatabaseSchema    string   `env:"RECAPITO_DATABASE_SCHEMA" placeholder:"NAME" help:"The PostgreSQL schema; by default recapito, or where the tables already are."`
+	DataDir           string   `env:"RECAPITO_DATA_DIR" default:"./recapito-data" help:"Holds the SQLite database and the generated keys."`
+	EncryptionKey     string   `env:"RECAPITO_ENCRYPTION_KEY" placeholder:"KEY" help:"Base64 of 32 bytes; seals stored secrets. Generated with SQLite."`
+	EncryptionKeyFile string   `env:"RECAPITO_ENCRYPTION_KEY_FILE" placeholder:"PATH" help:"Read that key from a file."`
+	DecryptionKeys    []string `env:"RECAPITO_DECRYPTION_KEYS" placeholder:"KEY" help:"Other keys that may open stored secrets, during a rotation."`
 }
 
 // Config is every setting of a server. Each is a flag and a variable.
@@ -45,7 +49,9 @@ type Config struct {
 	Listen string `env:"RECAPITO_LISTEN" placeholder:"HOST:PORT" help:"By default 127.0.0.1:8080, and none for a worker."`
 	Storage
 	RedisURL            string        `env:"RECAPITO_REDIS_URL" placeholder:"URL" help:"redis://, rediss://, redis-sentinel:// or redis-cluster://; by default in this process."`
+	RedisURLFile        string        `env:"RECAPITO_REDIS_URL_FILE" placeholder:"PATH" help:"Read that URL from a file."`
 	AdminKey            string        `env:"RECAPITO_ADMIN_KEY" placeholder:"KEY" help:"At least 24 characters. Generated with SQLite."`
+	AdminKeyFile        string        `env:"RECAPITO_ADMIN_KEY_FILE" placeholder:"PATH" help:"Read that key from a file."`
 	AllowNetworks       []string      `env:"RECAPITO_ALLOW_NETWORKS" placeholder:"CIDR" help:"Networks that the URL guard lets through."`
 	AllowHTTP           bool          `env:"RECAPITO_ALLOW_HTTP" help:"Accept http:// URLs."`
 	Dev                 bool          `env:"RECAPITO_DEV" help:"Allow http://, loopback and private networks."`
@@ -66,16 +72,35 @@ const (
 
 func (s Storage) embedded() bool { return s.DatabaseURL == "" }
 
-func (s Storage) checkURL() error {
-	if !s.embedded() && !strings.HasPrefix(s.DatabaseURL, "postgres://") && !strings.HasPrefix(s.DatabaseURL, "postgresql://") {
+// schemaName is what needs no quotes in SQL, so that it means the same wherever an operator types it.
+var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,62}$`)
+
+// settle reads the settings that are in files, and checks them.
+func (s *Storage) settle() error {
+	s.DatabaseURL, s.DatabaseSchema = strings.TrimSpace(s.DatabaseURL), strings.TrimSpace(s.DatabaseSchema)
+	err := errors.Join(ReadSettingFile("RECAPITO_DATABASE_URL", s.DatabaseURLFile, &s.DatabaseURL),
+		ReadSettingFile("RECAPITO_ENCRYPTION_KEY", s.EncryptionKeyFile, &s.EncryptionKey))
+	switch {
+	case err != nil:
+		return err
+	case !s.embedded() && !strings.HasPrefix(s.DatabaseURL, "postgres://") && !strings.HasPrefix(s.DatabaseURL, "postgresql://"):
 		return errors.New("RECAPITO_DATABASE_URL: must start with postgres://; leave it unset for SQLite")
+	case s.DatabaseSchema != "" && s.embedded():
+		return errors.New("RECAPITO_DATABASE_SCHEMA: is for PostgreSQL; set RECAPITO_DATABASE_URL too, or leave it unset for SQLite")
+	case s.DatabaseSchema != "" && (!schemaName.MatchString(s.DatabaseSchema) || strings.HasPrefix(s.DatabaseSchema, "pg_")):
+		return fmt.Errorf("RECAPITO_DATABASE_SCHEMA: is %q; use up to 63 lower-case letters, digits and _, not starting with a digit or pg_", s.DatabaseSchema)
 	}
 	return nil
 }
 
+func (c *Config) settle() error {
+	return errors.Join(c.Storage.settle(), ReadSettingFile("RECAPITO_REDIS_URL", c.RedisURLFile, &c.RedisURL),
+		ReadSettingFile("RECAPITO_ADMIN_KEY", c.AdminKeyFile, &c.AdminKey))
+}
+
 // check refuses settings that role cannot run with, naming each by its variable.
 func (c *Config) check(role Role) error {
-	faults := []error{c.checkURL()}
+	var faults []error
 	require := func(ok bool, format string, args ...any) {
 		if !ok {
 			faults = append(faults, fmt.Errorf(format, args...))

@@ -46,6 +46,9 @@ type process struct {
 //  4. the last news goes to the next leader;
 //  5. Redis and the database are closed.
 func Run(ctx context.Context, role Role, config Config, stdout, stderr io.Writer) error {
+	if err := config.settle(); err != nil {
+		return err
+	}
 	p := &process{Config: config, role: role}
 	logger, logErr := p.logger(stderr)
 	guard, guardErr := config.guard()

@@ -33,8 +33,6 @@ func (s Storage) open(ctx context.Context, sealed bool) (db *store.Store, closeA
 		if unlock, err = s.lock(); err != nil {
 			return nil, nil, err
 		}
-	} else if err := s.checkURL(); err != nil {
-		return nil, nil, err
 	}
 	if db, err = s.connect(ctx, sealed); err != nil {
 		unlock()
@@ -58,7 +56,7 @@ func (s Storage) connect(ctx context.Context, sealed bool) (db *store.Store, err
 	if s.embedded() {
 		return store.OpenSQLite(ctx, filepath.Join(s.DataDir, databaseFile), sealer)
 	}
-	return store.OpenPostgres(ctx, s.DatabaseURL, sealer)
+	return store.OpenPostgres(ctx, s.DatabaseURL, s.DatabaseSchema, sealer)
 }
 
 // lock keeps a second process out of the data folder: with a queue of its own, it would send everything twice.
@@ -95,10 +93,10 @@ func (s Storage) keptKey(name string, generate func() string) (string, error) {
 	}
 	key := generate()
 	// It must be on disk before anything is sealed with it.
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_SYNC, 0o600)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err == nil {
 		_, err = file.WriteString(key + "\n")
-		err = errors.Join(err, file.Close())
+		err = errors.Join(err, file.Sync(), file.Close())
 	}
 	if err != nil {
 		return "", fmt.Errorf("RECAPITO_DATA_DIR: %w", err)
@@ -108,6 +106,9 @@ func (s Storage) keptKey(name string, generate func() string) (string, error) {
 
 // Migrate brings the database up to date.
 func Migrate(ctx context.Context, s Storage) error {
+	if err := s.settle(); err != nil {
+		return err
+	}
 	_, closeAll, err := s.open(ctx, false)
 	if err == nil {
 		closeAll()
@@ -117,6 +118,9 @@ func Migrate(ctx context.Context, s Storage) error {
 
 // Reseal encrypts every stored secret with the current key, and returns how many needed it.
 func Reseal(ctx context.Context, s Storage) (int, error) {
+	if err := s.settle(); err != nil {
+		return 0, err
+	}
 	db, closeAll, err := s.open(ctx, true)
 	if err != nil {
 		return 0, err

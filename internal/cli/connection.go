@@ -20,12 +20,13 @@ const defaultTenant = "default"
 
 // Connection is the flags of every command that calls the API.
 type Connection struct {
-	URL      string `env:"RECAPITO_URL" group:"Connection" placeholder:"URL" help:"The server; by default the one that uses the data folder."`
-	Key      string `env:"RECAPITO_KEY" group:"Connection" placeholder:"KEY" help:"A tenant key."`
-	AdminKey string `env:"RECAPITO_ADMIN_KEY" group:"Connection" placeholder:"KEY" help:"The admin key; by default the data folder's."`
-	Tenant   string `env:"RECAPITO_TENANT" group:"Connection" short:"t" placeholder:"ID" help:"Whom the admin key acts for; by default \"default\"."`
-	DataDir  string `env:"RECAPITO_DATA_DIR" group:"Connection" default:"./recapito-data" help:"The data folder of a local recapito serve."`
-	JSON     bool   `help:"Print JSON for scripts: one value to a line."`
+	URL          string `env:"RECAPITO_URL" group:"Connection" placeholder:"URL" help:"The server; by default the one that uses the data folder."`
+	Key          string `env:"RECAPITO_KEY" group:"Connection" placeholder:"KEY" help:"A tenant key."`
+	AdminKey     string `env:"RECAPITO_ADMIN_KEY" group:"Connection" placeholder:"KEY" help:"The admin key; by default the data folder's."`
+	AdminKeyFile string `env:"RECAPITO_ADMIN_KEY_FILE" group:"Connection" placeholder:"PATH" help:"Read the admin key from a file."`
+	Tenant       string `env:"RECAPITO_TENANT" group:"Connection" short:"t" placeholder:"ID" help:"Whom the admin key acts for; by default \"default\"."`
+	DataDir      string `env:"RECAPITO_DATA_DIR" group:"Connection" default:"./recapito-data" help:"The data folder of a local recapito serve."`
+	JSON         bool   `help:"Print JSON for scripts: one value to a line."`
 }
 
 func (c *Connection) client() (*client.Client, error) {
@@ -39,10 +40,14 @@ func (c *Connection) client() (*client.Client, error) {
 		return nil, errors.New("--url: must be a full URL, such as http://127.0.0.1:8080")
 	}
 	// A flag beats the other kind of key in the environment.
-	if api.Key != "" && (c.AdminKey == os.Getenv("RECAPITO_ADMIN_KEY") || c.Key != os.Getenv("RECAPITO_KEY")) {
+	adminFlag := c.AdminKey != os.Getenv("RECAPITO_ADMIN_KEY") || c.AdminKeyFile != os.Getenv("RECAPITO_ADMIN_KEY_FILE")
+	if api.Key != "" && (!adminFlag || c.Key != os.Getenv("RECAPITO_KEY")) {
 		return api, nil
 	}
 	api.Key, api.Tenant = strings.TrimSpace(c.AdminKey), cmp.Or(c.Tenant, defaultTenant)
+	if err := app.ReadSettingFile("RECAPITO_ADMIN_KEY", c.AdminKeyFile, &api.Key); err != nil {
+		return nil, err
+	}
 	// The local server's key is never sent to another machine.
 	if addr, _ := netip.ParseAddr(server.Hostname()); api.Key == "" && (c.URL == "" || addr.IsLoopback() || server.Hostname() == "localhost") {
 		api.Key = kept(app.AdminKeyFile)

@@ -18,8 +18,8 @@ type Claim struct {
 }
 
 // A claim that a database crash forgets only makes its attempts happen again, so it need not wait for the disk.
-var beginClaim = statement{postgresOnly: true, sql: fmt.Sprintf(
-	"SELECT set_config('synchronous_commit', 'off', true), pg_advisory_xact_lock_shared(%d, %d)", lockSpace, epochLock)}
+var beginClaim = statement{postgresOnly: true, inLockSpace: true, sql: fmt.Sprintf(
+	"SELECT set_config('synchronous_commit', 'off', true), pg_advisory_xact_lock_shared($1, %d)", epochLock)}
 
 // Claim takes c, and returns the filled rows whose tickets still hold. It does not win if the task
 // is of a past epoch or is claimed already.

@@ -30,17 +30,18 @@ func asLookups(sql string) string {
 }
 
 // The log's tables, if they were nearly empty when last analysed and have grown since.
-const outgrownSQL = `SELECT relname::text FROM pg_class
-	WHERE oid = ANY('{events, deliveries, attempts, delivery_labels}'::regclass[])
+const outgrownSQL = `SELECT oid::regclass::text FROM pg_class
+	WHERE relname IN ('events', 'deliveries', 'attempts', 'delivery_labels') AND relnamespace = $1::text::regnamespace
 	AND reltuples BETWEEN 0 AND 100 AND pg_relation_size(oid) > (2 * relpages + 8) * 8192::bigint`
 
 // AnalyzeOutgrown replaces statistics under which lookups scan a whole table. Autovacuum would take up to a minute.
 func (s *Store) AnalyzeOutgrown(ctx context.Context) error {
-	if !s.db.isPostgres() {
+	p, ok := s.db.(*postgres)
+	if !ok {
 		return nil
 	}
 	var tables []string
-	if err := s.db.read(ctx, collect(query(outgrownSQL), &tables)); err != nil || len(tables) == 0 {
+	if err := s.db.read(ctx, collect(query(outgrownSQL, p.schema.quoted), &tables)); err != nil || len(tables) == 0 {
 		return err
 	}
 	return s.db.write(ctx, query("ANALYZE (SKIP_LOCKED) "+strings.Join(tables, ", ")))

@@ -19,6 +19,7 @@ const (
 	sqliteReaders      = 3
 	preparedPerSession = 256
 	sqlitePragmas      = "_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)" +
+		"&_pragma=fullfsync(1)" + // on macOS, a plain fsync leaves the data in the drive's cache
 		"&_pragma=wal_autocheckpoint(8000)&_pragma=journal_size_limit(67108864)&_pragma=cache_size(-8000)&_pragma=temp_store(MEMORY)"
 )
 
@@ -72,6 +73,10 @@ func connectSQLite(ctx context.Context, path string) (*sqliteDB, error) {
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", OmitHost: true, Path: filepath.ToSlash(path), RawQuery: sqlitePragmas}).String())
 	if err != nil {
 		return nil, err
+	}
+	if err := migrateSQLite(ctx, db); err != nil {
+		_ = db.Close()
+		return nil, fmt.Errorf("migrate the database: %w", err)
 	}
 	s := &sqliteDB{db: db, writer: make(chan *session, 1), readers: make(chan *session, sqliteReaders), lists: make(chan *session, sqliteReaders)}
 	for _, pool := range s.pools() {

@@ -45,6 +45,8 @@ type statement struct {
 	tripped *bool
 	// postgresOnly marks locks and settings, which SQLite's single writer has no need of.
 	postgresOnly bool
+	// inLockSpace gives it one argument: the first key of the deployment's advisory locks.
+	inLockSpace bool
 }
 
 type scanner func(targets ...any) error
@@ -120,16 +122,13 @@ func (s statement) reader(scanRow scanner) func() error {
 	}
 }
 
-// The advisory locks, in a key space ("reca") of their own.
+// The advisory locks.
 const (
-	lockSpace = 0x72656361
-
-	migrationLock = 1
-	leaderLock    = 2
-	epochLock     = 3 // a new epoch waits for claims that are being made
-	historyLock   = 4 // old rows are not removed while they are replayed or backfilled
+	leaderLock  = 2
+	epochLock   = 3 // a new epoch waits for claims that are being made
+	historyLock = 4 // old rows are not removed while they are replayed or backfilled
 )
 
 func lock(number int) statement {
-	return statement{sql: fmt.Sprintf("SELECT pg_advisory_xact_lock(%d, %d)", lockSpace, number), postgresOnly: true}
+	return statement{sql: fmt.Sprintf("SELECT pg_advisory_xact_lock($1, %d)", number), postgresOnly: true, inLockSpace: true}
 }

@@ -33,9 +33,9 @@ func open(ctx context.Context, db database, sealer *Sealer) (*Store, error) {
 	s := &Store{db: db, sealer: sealer}
 	s.tenants, _ = lru.New[string, *Tenant](cachedTenants) // fails only for a size below 1
 	s.formats, _ = lru.New[webhook.ID, *webhook.Format](cachedFormats)
-	if err := s.migrate(ctx); err != nil {
+	if err := db.read(ctx, query("SELECT id FROM deployment").into(&s.Deployment)); err != nil {
 		db.close()
-		return nil, fmt.Errorf("migrate the database: %w", err)
+		return nil, fmt.Errorf("read the deployment's row: %w", err)
 	}
 	if err := s.checkSeals(ctx); err != nil {
 		db.close()

@@ -1,3 +1,4 @@
+-- +goose Up
 -- Times are Unix milliseconds. A uuid is version 7, so it also gives its row's creation time.
 -- There are no foreign keys: each would cost a lookup and a row lock for every delivery.
 

@@ -1,0 +1,7 @@
+-- +goose NO TRANSACTION
+-- +goose Up
+{{if postgres}}
+-- A build that was interrupted leaves an index that is not valid.
+DROP INDEX CONCURRENTLY IF EXISTS {{schema}}.turns_pkey;
+CREATE UNIQUE INDEX CONCURRENTLY turns_pkey ON turns (delivery_id);
+{{end}}
