@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,9 +19,18 @@ type ignored struct{}
 
 func (*ignored) UnmarshalJSONFrom(decoder *jsontext.Decoder) error { return decoder.SkipValue() }
 
+// namedTenant is a body's tenantId. It chooses nothing, so it must agree with the call.
+type namedTenant struct {
+	TenantID *string `json:"tenantId"`
+}
+
+func (n namedTenant) check(field, tenant string) error {
+	return webhook.CheckSameTenant(field, n.TenantID, tenant)
+}
+
 type eventBody struct {
 	wire.NewEvent
-	TenantID   ignored `json:"tenantId"`
+	namedTenant
 	CreatedAt  ignored `json:"createdAt"`
 	Deliveries ignored `json:"deliveries"`
 }
@@ -30,7 +40,7 @@ type batchBody struct {
 }
 
 // boundedEvents stops reading at the limit, since 16 MiB can spell millions of empty events.
-type boundedEvents []wire.NewEvent
+type boundedEvents []eventBody
 
 func (events *boundedEvents) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '[' {
@@ -44,13 +54,16 @@ func (events *boundedEvents) UnmarshalJSONFrom(decoder *jsontext.Decoder) error 
 		if err := json.UnmarshalDecode(decoder, &event); err != nil {
 			return err
 		}
-		*events = append(*events, event.NewEvent)
+		*events = append(*events, event)
 	}
 	_, err := decoder.ReadToken()
 	return err
 }
 
 func (s *Server) publish(c *call, in eventBody) (wire.Accepted, error) {
+	if err := in.check("tenantId", c.tenant); err != nil {
+		return wire.Accepted{}, err
+	}
 	if key := c.Request().Header.Get(idempotencyHeader); key != "" {
 		if in.IdempotencyKey != "" && in.IdempotencyKey != key {
 			return wire.Accepted{}, webhook.Invalid("idempotencyKey", "differs from the %s header; send one of them", idempotencyHeader)
@@ -65,10 +78,22 @@ func (s *Server) publishBatch(c *call, in batchBody) (wire.AcceptedBatch, error)
 	if err := webhook.CheckText(idempotencyHeader, header.Get(idempotencyHeader), 240); err != nil {
 		return wire.AcceptedBatch{}, err
 	}
-	accepted, err := s.service.PublishBatch(telemetry.ContinueTrace(c.ctx(), header), c.tenant, header.Get(idempotencyHeader), in.Events)
+	events := make([]wire.NewEvent, len(in.Events))
+	for i, event := range in.Events {
+		if events[i] = event.NewEvent; event.TenantID == nil {
+			continue
+		}
+		if err := event.check(fmt.Sprintf("events[%d].tenantId", i), c.tenant); err != nil {
+			return wire.AcceptedBatch{}, err
+		}
+	}
+	accepted, err := s.service.PublishBatch(telemetry.ContinueTrace(c.ctx(), header), c.tenant, header.Get(idempotencyHeader), events)
 	return wire.AcceptedBatch{Events: accepted}, err
 }
 
 func (s *Server) dryRun(c *call, in eventBody) (wire.DryRun, error) {
+	if err := in.check("tenantId", c.tenant); err != nil {
+		return wire.DryRun{}, err
+	}
 	return s.service.DryRun(c.ctx(), c.tenant, c.id, in.NewEvent)
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/labstack/echo/v4"
@@ -54,6 +55,7 @@ type call struct {
 	tenant string
 	id     string // the path's parameter
 	status int
+	public bool // it needs no key
 	bodies *budget
 }
 
@@ -64,18 +66,10 @@ func handle[In, Out any](do func(*call, In) (Out, error)) handler {
 	h := handler{input: reflect.TypeFor[In](), out: reflect.TypeFor[Out]()}
 	h.serve = func(c *call) error {
 		var in In
-		switch {
-		case h.input == reflect.TypeFor[none]():
-		case c.Request().Method == http.MethodGet:
-			if err := wire.ParseQuery(c.Request().URL.RawQuery, &in); err != nil {
-				return webhook.Invalid("", "%v", err)
-			}
-		default:
-			release, err := decodeBody(c, &in)
-			defer release()
-			if err != nil {
-				return err
-			}
+		release, err := readInput(c, &in)
+		defer release()
+		if err != nil {
+			return err
 		}
 		out, err := do(c, in)
 		if err != nil {
@@ -87,6 +81,34 @@ func handle[In, Out any](do func(*call, In) (Out, error)) handler {
 		return writeJSON(c, cmp.Or(c.status, http.StatusOK), out)
 	}
 	return h
+}
+
+// readInput refuses whatever it would not use. A filter or a dryRun that was passed over would widen the call.
+func readInput[In any](c *call, in *In) (release func(), err error) {
+	request, release := c.Request(), func() {}
+	_, readsNothing := any(in).(*none)
+	isQuery := request.Method == http.MethodGet && !readsNothing
+	switch {
+	case c.public: // probes add parameters of their own
+		return release, nil
+	case isQuery:
+		if err := wire.ParseQuery(request.URL.RawQuery, in); err != nil {
+			return release, webhook.Invalid("", "%v", err)
+		}
+	case request.URL.RawQuery != "":
+		name, _, _ := strings.Cut(request.URL.RawQuery, "=")
+		return release, webhook.Invalid("", "%.40q is not a known parameter; this call takes none in its URL", name)
+	case !readsNothing:
+		return decodeBody(c, in)
+	}
+	if request.ContentLength == 0 {
+		return release, nil
+	}
+	var body namedTenant
+	if release, err = decodeBody(c, &body); err != nil {
+		return release, err
+	}
+	return release, body.check("tenantId", cmp.Or(c.tenant, c.id))
 }
 
 // plain is the handler of a route that does not speak JSON.
@@ -106,8 +128,8 @@ func documentedAs[In any](h handler) handler {
 // guard checks a route's key, scope and tenant before it runs.
 func (s *Server) guard(r route) echo.HandlerFunc {
 	return func(ec echo.Context) (err error) {
-		c := &call{Context: ec, status: r.status, bodies: s.bodies}
-		if r.scope == "" {
+		c := &call{Context: ec, status: r.status, public: r.scope == "", bodies: s.bodies}
+		if c.public {
 			return r.serve(c)
 		}
 		header := c.Request().Header
@@ -115,6 +137,9 @@ func (s *Server) guard(r route) echo.HandlerFunc {
 			return err
 		}
 		if err := c.caller.Require(r.scope); err != nil {
+			return err
+		}
+		if err := cmp.Or(checkOnce(header, "X-Tenant-Id"), checkOnce(header, idempotencyHeader)); err != nil {
 			return err
 		}
 		if r.tenant != noTenant {
@@ -127,6 +152,13 @@ func (s *Server) guard(r route) echo.HandlerFunc {
 		}
 		return r.serve(c)
 	}
+}
+
+func checkOnce(header http.Header, name string) error {
+	if values := header[name]; len(values) > 1 && slices.Min(values) != slices.Max(values) {
+		return webhook.Invalid(name, "is given twice, with different values; send one")
+	}
+	return nil
 }
 
 func bearerToken(header http.Header) string {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/recapito-dev/recapito/internal/dispatch"
 	"github.com/recapito-dev/recapito/internal/telemetry"
+	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
 
@@ -35,10 +36,10 @@ func (s *Server) routes() []route {
 		{get, "/webhooks/events", reader, 200, "List events", withInput(do.Events)},
 		{get, "/webhooks/events/:id", reader, 200, "Read an event", withID(do.Event)},
 
-		{post, "/webhooks/endpoints", manager, 201, "Create an endpoint", documentedAs[wire.EndpointInput](withInput(do.CreateEndpoint))},
+		{post, "/webhooks/endpoints", manager, 201, "Create an endpoint", documentedAs[wire.EndpointInput](handle(s.createEndpoint))},
 		{get, "/webhooks/endpoints", reader, 200, "List endpoints", withInput(do.Endpoints)},
 		{get, "/webhooks/endpoints/:id", reader, 200, "Read an endpoint", withID(do.Endpoint)},
-		{patch, "/webhooks/endpoints/:id", manager, 200, "Change the fields named; null restores a default", documentedAs[wire.EndpointInput](withBoth(do.EditEndpoint))},
+		{patch, "/webhooks/endpoints/:id", manager, 200, "Change the fields named; null restores a default", documentedAs[wire.EndpointInput](handle(s.editEndpoint))},
 		{remove, "/webhooks/endpoints/:id", manager, 204, "Delete an endpoint, and cancel its unfinished deliveries", silent(do.DeleteEndpoint)},
 		{patch, "/webhooks/endpoints/:id/toggle", manager, 200, "Switch an endpoint on or off", withID(do.ToggleEndpoint)},
 		{post, "/webhooks/endpoints/:id/test", manager, 202, "Send a webhook.test event to this endpoint alone", withID(do.TestEndpoint)},
@@ -58,9 +59,9 @@ func (s *Server) routes() []route {
 		{get, "/webhooks/jobs/:id", readerOfAll, 200, "Read a job's progress", withID(do.Job)},
 		{remove, "/webhooks/jobs/:id", managerOfAll, 200, "Stop a job", withID(do.StopJob)},
 
-		{put, "/webhooks/secrets/:name", manager, 200, "Set a named secret", withBoth(do.PutSecret)},
-		{remove, "/webhooks/secrets/:name", manager, 204, "Delete a named secret", silent(do.DeleteSecret)},
-		{get, "/webhooks/secrets", reader, 200, "List the names of secrets", withInput(do.Secrets)},
+		{put, "/webhooks/secrets/:name", manager, 200, "Set a named secret", notForPortals(withBoth(do.PutSecret))},
+		{remove, "/webhooks/secrets/:name", manager, 204, "Delete a named secret", notForPortals(silent(do.DeleteSecret))},
+		{get, "/webhooks/secrets", reader, 200, "List the names of secrets", notForPortals(withInput(do.Secrets))},
 
 		{post, "/webhooks/portal-links", reader, 201, "Make a link to the console for this tenant alone", handle(func(c *call, in wire.NewPortalLink) (wire.PortalLink, error) {
 			return do.CreatePortalLink(c.ctx(), c.caller, c.tenant, in)
@@ -75,6 +76,26 @@ func (s *Server) routes() []route {
 
 		{get, "/metrics", admin, 200, "Read the Prometheus metrics, as text", plain(telemetry.Metrics(s.db))},
 	}, s.probes.routes()...)
+}
+
+func (s *Server) createEndpoint(c *call, patch webhook.EndpointPatch) (wire.Endpoint, error) {
+	return s.service.CreateEndpoint(c.ctx(), c.caller, c.tenant, patch)
+}
+
+func (s *Server) editEndpoint(c *call, patch webhook.EndpointPatch) (wire.Endpoint, error) {
+	return s.service.EditEndpoint(c.ctx(), c.caller, c.tenant, c.id, patch)
+}
+
+// notForPortals keeps named secrets from portal links, whatever their scopes.
+func notForPortals(h handler) handler {
+	serve := h.serve
+	h.serve = func(c *call) error {
+		if c.caller.IsPortal() {
+			return webhook.Forbidden("a portal link cannot list, set or delete named secrets; use a tenant key")
+		}
+		return serve(c)
+	}
+	return h
 }
 
 // The adapters below fit dispatch's methods, which take the tenant and then an id, an input or both.

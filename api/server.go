@@ -53,7 +53,7 @@ func New(service *dispatch.Service, db *store.Store, q *queue.Queue) *Server {
 func NewForWorker(db *store.Store, q *queue.Queue) http.Handler {
 	e := newEcho()
 	for _, r := range (probes{db: db, queue: q, needsRedis: true}).routes() {
-		e.Add(r.method, r.path, func(c echo.Context) error { return r.serve(&call{Context: c}) })
+		e.Add(r.method, r.path, func(c echo.Context) error { return r.serve(&call{Context: c, public: true}) })
 	}
 	e.GET("/metrics", echo.WrapHandler(telemetry.Metrics(nil)))
 	return e

@@ -74,7 +74,8 @@ func TestEveryConsolePageKeepsTextAsTextAndEveryFormIsGuarded(t *testing.T) {
 		tn.attempted(ref.ID, 1)
 	}
 	manager, reader := signIn(tn.withScopes(wire.ScopeManage)), signIn(tn.withScopes(wire.ScopeRead))
-	stranger := signIn(shared.tenant(t).withScopes(wire.ScopeManage))
+	another := shared.tenant(t)
+	stranger, asOwn := signIn(another.withScopes(wire.ScopeManage)), strings.NewReplacer(tn.Tenant, another.Tenant).Replace
 
 	pages, forms := crawl(t, manager)
 	require.Greater(t, len(pages), 15)
@@ -86,7 +87,7 @@ func TestEveryConsolePageKeepsTextAsTextAndEveryFormIsGuarded(t *testing.T) {
 			require.Contains(t, session{nobody: manager.nobody}.get(path).is(303).header.Get("Location"), "/console/sign-in")
 		}
 		if ownedID.MatchString(path) {
-			stranger.get(path).is(404)
+			stranger.get(asOwn(path)).is(404)
 		}
 	}
 	_, readersForms := crawl(t, reader)
@@ -97,7 +98,7 @@ func TestEveryConsolePageKeepsTextAsTextAndEveryFormIsGuarded(t *testing.T) {
 			reader.post(form, nil).is(403)
 		}
 		if ownedID.MatchString(form) {
-			stranger.post(form, nil).is(404)
+			stranger.post(asOwn(form), nil).is(404)
 		}
 	}
 	manager.get("/console/?tenant=another").is(403)
@@ -135,7 +136,7 @@ func TestPortalLinks(t *testing.T) {
 	customer := sessionFrom(tn, enter(link))
 	require.Contains(t, customer.get("/console/").is(200).body, tn.Tenant)
 	customer.get("/console/new-endpoint").is(403)
-	customer.post("/console/portal-links", nil).is(403)
+	require.Contains(t, customer.post("/console/portal-links?tenant="+tn.Tenant, nil).is(403).body, "cannot make another")
 	require.NoError(t, tn.RevokeKey(t.Context(), link.ID))
 	customer.get("/console/").is(303)
 

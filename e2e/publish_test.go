@@ -42,8 +42,8 @@ func TestAnEventThatNobodyWantsIsKept(t *testing.T) {
 	event := decode[wire.Event](read)
 	require.Equal(t, wire.NewEvent{ID: event.ID, Type: "a", Data: []byte("[1]"), Labels: map[string]string{"store": "north"}, OrderingKey: "k"}, event.NewEvent)
 
-	// What a GET returned can be sent back, here to move the event to another tenant.
-	require.Equal(t, event.ID, decode[wire.Accepted](shared.tenant(t).call("POST", "/webhooks/events", read.body).is(202)).ID)
+	// What a GET returned can be sent back, here to move the event to another deployment.
+	require.Equal(t, event.ID, decode[wire.Accepted](tn.at(deploy(t, nil)).call("POST", "/webhooks/events", read.body).is(202)).ID)
 	tn.flood(205)
 	events := all(t, tn.Events(t.Context()))
 	require.Len(t, events, 206)

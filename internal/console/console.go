@@ -81,7 +81,7 @@ func New(service *dispatch.Service, openAPI func() *huma.OpenAPI) http.Handler {
 	mux.Handle("GET /console/static/{file}", http.StripPrefix(root, http.FileServerFS(assets)))
 	mux.Handle("GET /console/sign-in", visitor(func(v *visit) error { return v.signInPage(http.StatusOK, "") }))
 	mux.Handle("POST /console/sign-in", visitor(c.signIn))
-	mux.Handle("POST /console/sign-out", visitor(signOut))
+	mux.Handle("POST /console/sign-out", visitor(c.signOut))
 	mux.Handle("GET "+dispatch.PortalPath, visitor(c.enterPortal))
 	return new(http.CrossOriginProtection).Handler(mux)
 }

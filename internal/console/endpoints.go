@@ -62,7 +62,7 @@ func (c *console) createEndpoint(v *visit) error {
 	if err != nil {
 		return v.showForm("", v.request.PostForm, err)
 	}
-	endpoint, err := c.service.CreateEndpoint(v.ctx(), v.Tenant, patch)
+	endpoint, err := c.service.CreateEndpoint(v.ctx(), v.Caller, v.Tenant, patch)
 	if err != nil {
 		return v.showForm("", v.request.PostForm, err)
 	}
@@ -81,7 +81,7 @@ func (c *console) editEndpoint(v *visit) error {
 func (c *console) saveEndpoint(v *visit) error {
 	patch, err := endpointPatch(v.request.PostForm)
 	if err == nil {
-		_, err = c.service.EditEndpoint(v.ctx(), v.Tenant, v.id(), patch)
+		_, err = c.service.EditEndpoint(v.ctx(), v.Caller, v.Tenant, v.id(), patch)
 	}
 	if err != nil {
 		return v.showForm(v.id(), v.request.PostForm, err)

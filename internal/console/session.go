@@ -18,11 +18,10 @@ const maxSignInBytes = 8 << 10
 
 // admit checks the session, the scope and the tenant before a route runs.
 func (c *console) admit(v *visit, r route) (err error) {
-	var session string
-	if cookie, err := v.request.Cookie(SessionCookie); err == nil {
-		session = cookie.Value
-	}
-	if v.Caller, err = c.service.Resume(v.ctx(), session); isRefusal(err) {
+	if v.Caller, err = c.service.Resume(v.ctx(), v.session()); errors.Is(err, dispatch.ErrSignedOut) {
+		v.setSession("", -1)
+		return v.signInPage(http.StatusUnauthorized, "You have signed out. Sign in again.")
+	} else if isRefusal(err) {
 		next := url.Values{}
 		if v.request.Method == http.MethodGet {
 			next.Set("next", v.request.URL.RequestURI())
@@ -31,14 +30,9 @@ func (c *console) admit(v *visit, r route) (err error) {
 	} else if err != nil {
 		return err
 	}
-	named := strings.TrimSpace(v.request.URL.Query().Get("tenant"))
-	if v.Caller.IsAdmin() {
-		named = cmp.Or(named, webhook.AllTenants)
-	}
-	if v.Tenant, err = v.Caller.Tenant(named, true); err != nil {
+	if err := v.chooseTenant(); err != nil {
 		return err
 	}
-	v.SignedIn = true
 	if err := cmp.Or(v.Caller.Require(r.scope), webhook.CheckText("id", v.id(), 255), v.parseForm()); err != nil {
 		return err
 	}
@@ -46,6 +40,30 @@ func (c *console) admit(v *visit, r route) (err error) {
 		return v.redirect(v.Link("/tenants"))
 	}
 	return r.serve(v)
+}
+
+// chooseTenant refuses a page or a form of another tenant than the session's. All of a browser's tabs share one
+// session, so a link that is opened in one tab changes whom the others act for.
+func (v *visit) chooseTenant() (err error) {
+	named := strings.TrimSpace(v.request.URL.Query().Get("tenant"))
+	if v.Caller.IsAdmin() {
+		v.Tenant, err = v.Caller.Tenant(cmp.Or(named, webhook.AllTenants), true)
+		v.SignedIn = err == nil
+		return err
+	}
+	v.Tenant, v.SignedIn = v.Caller.Key.Tenant, true
+	if named != v.Tenant && (named != "" || v.request.Method == http.MethodPost) {
+		return webhook.Forbidden("This browser is now signed in for %s, and that page is not theirs. Nothing was changed. "+
+			"To go on, open that page's own link again, or sign in again.", v.Tenant)
+	}
+	return nil
+}
+
+func (v *visit) session() string {
+	if cookie, err := v.request.Cookie(SessionCookie); err == nil {
+		return cookie.Value
+	}
+	return ""
 }
 
 func isRefusal(err error) bool {
@@ -82,7 +100,10 @@ func (c *console) startSession(v *visit, token, next, problem string) error {
 	return v.redirect(next)
 }
 
-func signOut(v *visit) error {
+func (c *console) signOut(v *visit) error {
+	if err := c.service.SignOut(v.ctx(), v.session()); err != nil {
+		return err
+	}
 	v.setSession("", -1)
 	return v.redirect(root + "/sign-in")
 }

@@ -44,7 +44,7 @@ func (v *visit) link(path string, query url.Values, pairs ...string) string {
 	for pair := range slices.Chunk(pairs, 2) {
 		query.Set(pair[0], pair[1])
 	}
-	if !v.Caller.IsAdmin() || query.Get("tenant") == webhook.AllTenants {
+	if query.Get("tenant") == webhook.AllTenants {
 		query.Del("tenant")
 	}
 	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })

@@ -94,6 +94,9 @@ func (s *Service) EndpointDeliveries(ctx context.Context, tenant, id string, q w
 	if _, _, err := s.find(ctx, tenant, id); err != nil {
 		return page, err
 	}
+	if q.EndpointID != "" && q.EndpointID != id {
+		return page, webhook.Invalid("endpointId", "differs from the endpoint in the path; leave it out")
+	}
 	q.EndpointID = id
 	return s.Deliveries(ctx, tenant, q)
 }

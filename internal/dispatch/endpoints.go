@@ -18,8 +18,11 @@ const (
 )
 
 // CreateEndpoint returns the new endpoint with its secret.
-func (s *Service) CreateEndpoint(ctx context.Context, tenant string, patch webhook.EndpointPatch) (wire.Endpoint, error) {
+func (s *Service) CreateEndpoint(ctx context.Context, caller Caller, tenant string, patch webhook.EndpointPatch) (wire.Endpoint, error) {
 	endpoint, err := webhook.NewEndpoint(tenant, patch, s.settings.CheckURL)
+	if err == nil && caller.IsPortal() {
+		err = webhook.CheckSecretsStay(wire.EndpointSettings{}, endpoint.Settings)
+	}
 	if err != nil {
 		return wire.Endpoint{}, err
 	}
@@ -112,8 +115,14 @@ func (s *Service) editAndView(ctx context.Context, tenant, id string, change fun
 }
 
 // EditEndpoint changes the fields that patch names.
-func (s *Service) EditEndpoint(ctx context.Context, tenant, id string, patch webhook.EndpointPatch) (wire.Endpoint, error) {
-	return s.editAndView(ctx, tenant, id, func(e *webhook.Endpoint) error { return e.Edit(patch, s.settings.CheckURL) })
+func (s *Service) EditEndpoint(ctx context.Context, caller Caller, tenant, id string, patch webhook.EndpointPatch) (wire.Endpoint, error) {
+	return s.editAndView(ctx, tenant, id, func(e *webhook.Endpoint) error {
+		before := e.Settings
+		if err := e.Edit(patch, s.settings.CheckURL); err != nil || !caller.IsPortal() {
+			return err
+		}
+		return webhook.CheckSecretsStay(before, e.Settings)
+	})
 }
 
 // ToggleEndpoint flips isActive.

@@ -99,7 +99,7 @@ func (s *Store) RemoveOldEvents(ctx context.Context, c Cutoffs, tenant string, a
 		tenant, orFirst(after), reached, orFirst(webhook.FirstIDAt(c.Idempotent))))
 }
 
-// RemoveLeftovers removes old jobs and tallies, expired portal links, and deleted endpoints that no delivery names.
+// RemoveLeftovers removes old jobs and tallies, expired portal links and sessions, and deleted endpoints that no delivery names.
 func (s *Store) RemoveLeftovers(ctx context.Context, c Cutoffs, now time.Time) error {
 	var endpoints []webhook.ID
 	if err := s.db.read(ctx, collect(query(`SELECT key FROM endpoints e WHERE sealed IS NULL AND key < $1
@@ -109,5 +109,6 @@ func (s *Store) RemoveLeftovers(ctx context.Context, c Cutoffs, now time.Time) e
 	return s.db.write(ctx, append(removeEndpoints(endpoints),
 		query("DELETE FROM jobs WHERE id < $1 AND status <> 'running'", orFirst(webhook.FirstIDAt(slices.MinFunc([]time.Time{c.Finished, c.Idempotent}, time.Time.Compare)))),
 		removeOldTallies(now),
+		query("DELETE FROM ended_sessions WHERE expires_at < $1", now),
 		query("DELETE FROM api_keys WHERE expires_at < $1", now))...)
 }

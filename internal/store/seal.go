@@ -105,14 +105,3 @@ func (s *Store) Reseal(ctx context.Context) (count int, err error) {
 	}
 	return count, s.db.write(ctx, query("UPDATE deployment SET seal = $1", s.sealer.current[:]))
 }
-
-// sessionOwner stands in for the tenant of a sealed session. No tenant can have a line break in its name.
-const sessionOwner = "session\n"
-
-// SealSession encrypts a console session.
-func (s *Store) SealSession(plain []byte) []byte { return s.sealer.seal(sessionOwner, plain) }
-
-// OpenSession decrypts what SealSession returned, and nothing else.
-func (s *Store) OpenSession(sealed []byte) ([]byte, error) {
-	return s.sealer.open(sessionOwner, sealed)
-}

@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -21,9 +20,7 @@ const (
 )
 
 var (
-	secretName      = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
-	secretReference = regexp.MustCompile(`\{\{\s*secret\.([A-Za-z0-9_.-]+)\s*\}\}`)
-	reservedHeader  = regexp.MustCompile(`(?i)^(host|content-(type|length|encoding)|transfer-encoding|connection|proxy-connection|keep-alive|upgrade|te|trailer|expect|` +
+	reservedHeader = regexp.MustCompile(`(?i)^(host|content-(type|length|encoding)|transfer-encoding|connection|proxy-connection|keep-alive|upgrade|te|trailer|expect|` +
 		`x-mailingcore-(signature|event|delivery-id)|x-fire-(timestamp|signature|signature-next)|webhook-(id|timestamp|signature))$`)
 )
 
@@ -182,51 +179,4 @@ func AuthHeader(auth *wire.Auth) string {
 		return ""
 	}
 	return cmp.Or(auth.Header, "Authorization")
-}
-
-// CheckNamedSecret accepts a secret that {{secret.NAME}} can put in a header.
-func CheckNamedSecret(name, value string) error {
-	if len(name) > maxIDBytes || !secretName.MatchString(name) {
-		return Invalid("name", "must be 1 to 128 letters, digits or _ . -")
-	}
-	if value == "" {
-		return Invalid("value", "is required")
-	}
-	return CheckText("value", value, MaxCredentialBytes)
-}
-
-// Credentials are an endpoint's auth and headers with their named secrets filled in.
-type Credentials struct {
-	Auth    *wire.Auth
-	Headers map[string]string
-	Hidden  []string // values that no log may show
-}
-
-// ResolveCredentials fills in the named secrets that e refers to.
-func (e *Endpoint) ResolveCredentials(secrets map[string]string) (c Credentials, err error) {
-	if e.Settings.Auth.Type == wire.AuthNone && len(e.Settings.Headers) == 0 {
-		return Credentials{Auth: e.Settings.Auth}, nil
-	}
-	resolved := mapCredentials(e.Settings, func(field, value string, hidden bool) string {
-		size := len(value)
-		value = secretReference.ReplaceAllStringFunc(value, func(reference string) string {
-			name := secretReference.FindStringSubmatch(reference)[1]
-			secret, ok := secrets[name]
-			if !ok {
-				err = fmt.Errorf("%s needs the secret %s, which is not set; PUT /webhooks/secrets/%[2]s", field, name)
-			}
-			if size += len(secret) - len(reference); size > MaxCredentialBytes {
-				err = fmt.Errorf("%s is longer than %d bytes with its secrets filled in", field, MaxCredentialBytes)
-				return ""
-			}
-			c.Hidden = append(c.Hidden, secret)
-			return secret
-		})
-		if hidden {
-			c.Hidden = append(c.Hidden, value)
-		}
-		return value
-	})
-	c.Auth, c.Headers = resolved.Auth, resolved.Headers
-	return c, err
 }

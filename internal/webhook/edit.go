@@ -50,6 +50,9 @@ func (e *Endpoint) Edit(patch EndpointPatch, checkURL URLCheck) error {
 	if err != nil {
 		return err
 	}
+	if in.ID != "" && in.ID != e.ID {
+		return Invalid("id", "is %.130q, but this is the endpoint %s, and an id cannot be changed; leave it out", in.ID, e.ID)
+	}
 	s := &in.EndpointSettings
 	_, namesDelays := patch["retryDelaysMs"]
 	_, namesAuth := patch["auth"]
@@ -89,6 +92,13 @@ func exceptField(exempt string, check URLCheck) URLCheck {
 // overlay lays patch over the masked settings, so that a credential left out is treated like
 // one sent back masked.
 func (e *Endpoint) overlay(patch EndpointPatch) (in wire.EndpointInput, err error) {
+	var tenant *string
+	if named := patch["tenantId"]; named != nil && json.Unmarshal(named, &tenant, Verbatim) != nil {
+		return in, Invalid("tenantId", "must be a string, in quotes")
+	}
+	if err := CheckSameTenant("tenantId", tenant, e.Tenant); err != nil {
+		return in, err
+	}
 	current, err := json.Marshal(masked(e.Settings), Verbatim)
 	if err != nil {
 		return in, err

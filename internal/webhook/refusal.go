@@ -58,3 +58,8 @@ func Unauthorized(format string, args ...any) error {
 func Forbidden(format string, args ...any) error {
 	return refuse(http.StatusForbidden, "FORBIDDEN", "", format, args...)
 }
+
+// ForbiddenField refuses a value that this key may not set.
+func ForbiddenField(field, format string, args ...any) error {
+	return refuse(http.StatusForbidden, "FORBIDDEN", field, format, args...)
+}

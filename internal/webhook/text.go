@@ -54,6 +54,14 @@ func CheckTenant(field, tenant string) error {
 	return CheckName(field, tenant)
 }
 
+// CheckSameTenant refuses a body that names another tenant than the call's. It may name none.
+func CheckSameTenant(field string, named *string, tenant string) error {
+	if named != nil && *named != tenant {
+		return Invalid(field, "is %.60q, but the call is for the tenant %.60q, which its key or X-Tenant-Id names; make them agree", *named, tenant)
+	}
+	return nil
+}
+
 var pathSafeID = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.:@=+~|-]*$`)
 
 // CheckID accepts an id that the caller chose, which must fit in a URL's path.

@@ -22,9 +22,12 @@ async function keepLive() {
     await new Promise((resolve) => setTimeout(resolve, Number(part.dataset.every)));
     if (document.hidden || inUse(part)) continue;
     const answer = await fetch(location.href).catch(() => null);
-    if (answer?.redirected) return location.reload();
+    if (answer?.redirected || answer?.status === 403) return location.reload();
     if (!answer?.ok) continue;
-    const fresh = new DOMParser().parseFromString(await answer.text(), "text/html").getElementById("live");
+    const page = new DOMParser().parseFromString(await answer.text(), "text/html");
+    // Another tab has signed in for another tenant, whose rows must not show under this one's name.
+    if (page.body.dataset.tenant !== document.body.dataset.tenant) return location.reload();
+    const fresh = page.getElementById("live");
     if (!fresh || fresh.outerHTML === shown || inUse(part)) continue;
     shown = fresh.outerHTML;
     enhance(fresh);
