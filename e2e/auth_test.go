@@ -133,3 +133,86 @@ func TestOAuth2Tokens(t *testing.T) {
 		require.Empty(t, s.got())
 	})
 }
+
+// strictTokens takes the client's secret only as Basic auth, and answers the first requests with a status.
+func strictTokens(status, failures, lifetimeSeconds int) func(http.ResponseWriter, hit) {
+	return func(w http.ResponseWriter, h hit) {
+		if _, _, basic := h.BasicAuth(); !basic {
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(http.StatusUnauthorized)
+			fmt.Fprint(w, `{"error":"invalid_client"}`)
+		} else if h.number <= failures {
+			w.WriteHeader(status)
+		} else {
+			issueTokens(lifetimeSeconds)(w, h)
+		}
+	}
+}
+
+func TestOnlyATokenServersRefusalIsADeadLetterAtOnce(t *testing.T) {
+	for _, c := range []struct {
+		profile string
+		status  int
+		retried bool
+	}{
+		{"mailingcore", 503, true}, {"standard", 503, true}, {"mailingcore", 500, true}, {"standard", 429, true}, {"mailingcore", 408, true},
+		{"mailingcore", 400, false}, {"standard", 403, false}, {"fire", 503, false},
+	} {
+		t.Run(fmt.Sprint(c.profile, c.status), func(t *testing.T) {
+			tn := begin(t)
+			tn.endpoint(newSink(t).URL, oauthVia(newSink(t, strictTokens(c.status, 1, 3600))), `"profile":"`+c.profile+`"`, `"retryDelaysMs":[0]`)
+			want := map[bool]wire.Status{true: wire.Succeeded, false: wire.DeadLetter}[c.retried]
+			first := tn.ends(tn.send(), want).Attempts[0]
+			require.Equal(t, wire.AuthFailed, *first.ErrorCode)
+			if c.retried || c.profile == "fire" {
+				require.Contains(t, *first.ErrorMessage, fmt.Sprint("answered ", c.status))
+			}
+		})
+	}
+	t.Run("down", func(t *testing.T) {
+		tn, tokens := begin(t), newSink(t)
+		tokens.Close()
+		tn.endpoint(newSink(t).URL, oauthVia(tokens), longWait)
+		require.Equal(t, wire.Retrying, tn.attempted(tn.send(), 1).Status)
+	})
+	t.Run("one that wants the secret in the form", func(t *testing.T) {
+		tn := begin(t)
+		tn.endpoint(newSink(t).URL, oneAttempt, oauthVia(newSink(t, func(w http.ResponseWriter, h hit) {
+			if !strings.Contains(h.body, "client_secret=") {
+				w.WriteHeader(http.StatusBadRequest)
+			}
+			issueTokens(3600)(w, h)
+		})))
+		tn.ends(tn.send(), wire.Succeeded)
+	})
+}
+
+func TestAValidTokenStaysInUseWhileItsRenewalFails(t *testing.T) {
+	t.Parallel()
+	const lifetime = 40 // it is renewed in its last four seconds
+	d := deploy(t, nil)
+	var checks []func()
+	for _, outage := range []func(http.ResponseWriter, hit){
+		func(w http.ResponseWriter, _ hit) { w.WriteHeader(http.StatusServiceUnavailable) },
+		func(_ http.ResponseWriter, h hit) { <-h.Context().Done() },
+	} {
+		tn, s, tokens := d.tenant(t), newSink(t), newSink(t, func(w http.ResponseWriter, h hit) {
+			if h.number == 1 {
+				issueTokens(lifetime)(w, h)
+			} else {
+				outage(w, h)
+			}
+		})
+		tn.endpoint(s.URL, oauthVia(tokens), oneAttempt)
+		tn.ends(tn.send(), wire.Succeeded)
+		late := tn.send(`"deliverAt":"` + wire.Time(s.got()[0].at.Add(lifetime*time.Second*9/10)).String() + `"`)
+		checks = append(checks, func() {
+			tn.ends(late, wire.Succeeded)
+			require.Equal(t, "Bearer access-token-1", s.got()[1].Header.Get("Authorization"))
+			tokens.await(2)
+		})
+	}
+	for _, check := range checks {
+		check()
+	}
+}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"crypto/rand"
 	"encoding/base64"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -121,19 +122,56 @@ func TestShutdownFinishesAttemptsOrHandsThemBack(t *testing.T) {
 	require.NotContains(t, d.logs(), "a worker died")
 }
 
-func TestADeliveryThatKeepsKillingItsWorkerEndsAsADeadLetter(t *testing.T) {
+// The receiver kills the worker whenever one event comes. The others are slow enough to be in flight at each death.
+func TestOnlyTheDeliveryThatKillsItsWorkerIsADeadLetter(t *testing.T) {
+	t.Parallel()
+	const total, deadly = 30, "7"
+	d, deaths := deploy(t, nil), make(chan struct{}, 100)
+	s := newSink(t, func(_ http.ResponseWriter, h hit) {
+		wait := 500 * time.Millisecond
+		if h.field("data").Raw == deadly {
+			wait = patience
+			deaths <- struct{}{}
+		}
+		select {
+		case <-time.After(wait):
+		case <-h.Context().Done():
+		}
+	})
+	tn, db := d.tenant(t), d.sql(t)
+	endpoint := tn.endpoint(s.URL, longTimeout, oneAttempt)
+	tn.flood(total)
+	for range 10 {
+		eventually(t, "the deadly event", func() bool { return len(deaths) > 0 })
+		<-deaths
+		d.Kill()
+		must(db.Exec("DELETE FROM workers"))(t) // without the wait for its heartbeat to lapse
+		require.NoError(t, d.Start())
+	}
+	tn.drained(endpoint.ID)
+	dead := tn.log(wire.DeliveryQuery{Status: wire.DeadLetter})
+	require.Equal(t, 1, len(dead))
+	require.Contains(t, string(dead[0].Payload), `"data":`+deadly+"}")
+	require.Equal(t, wire.Internal, *dead[0].ErrorCode)
+	require.Len(t, tn.log(wire.DeliveryQuery{Status: wire.Succeeded}), total-1)
+	require.Empty(t, deaths)
+}
+
+func TestACleanStopIsNoDeath(t *testing.T) {
 	t.Parallel()
 	d, s := deploy(t, nil), heldSink(t)
 	tn := d.tenant(t)
 	tn.endpoint(s.URL, longTimeout)
 	id := tn.send()
 	s.await(1)
-	d.Kill()
-	must(d.sql(t).Exec("UPDATE outstanding SET crashes = 9"))(t) // nine kills on, without the wait for each
-	require.NoError(t, d.Start())
-	dead := tn.ends(id, wire.DeadLetter)
-	require.Equal(t, wire.Internal, *dead.ErrorCode)
-	require.Len(t, s.got(), 1)
+	must(d.sql(t).Exec("UPDATE outstanding SET crashes = 9"))(t)
+	for sent := 2; sent <= 3; sent++ {
+		require.Zero(t, d.Stop())
+		require.NoError(t, d.Start())
+		s.await(sent)
+	}
+	s.open()
+	tn.ends(id, wire.Succeeded)
 }
 
 func TestTheEncryptionKeyIsCheckedAndCanBeRotated(t *testing.T) {

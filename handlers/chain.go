@@ -2,8 +2,6 @@ package handlers
 
 import (
 	"context"
-	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
@@ -67,7 +65,7 @@ func loadOf(rows ...*store.Row) (load schedule.Load) {
 }
 
 // follow makes a chain's attempts, each after the last is recorded.
-func (h *Handler) follow(ctx context.Context, claim store.Claim, c *chain, slots queue.Slots) {
+func (h *Handler) follow(ctx context.Context, claim *heldClaim, c *chain, slots queue.Slots) {
 	for i, row := range c.rows {
 		var next *store.Row
 		if i+1 < len(c.rows) {
@@ -80,27 +78,15 @@ func (h *Handler) follow(ctx context.Context, claim store.Claim, c *chain, slots
 	}
 }
 
-// handBack closes the chains, and gives up every ticket of claim that they have not begun.
-func (h *Handler) handBack(ctx context.Context, claim store.Claim, chains []*chain, slots queue.Slots) {
-	kept := make([]webhook.Ticket, 0, len(claim.Tickets))
+// closeChains lets no more attempts begin, and hands back every ticket of the task that has not.
+func (h *Handler) closeChains(ctx context.Context, claim *heldClaim, chains []*chain, slots queue.Slots) {
+	begun := make(map[webhook.ID]bool, len(claim.Tickets))
 	for _, c := range chains {
-		begun, rest := c.close()
-		for _, row := range begun {
-			kept = append(kept, row.Ticket())
+		rows, rest := c.close()
+		for _, row := range rows {
+			begun[row.ID] = true
 		}
 		slots.Free(loadOf(rest...))
 	}
-	if len(kept) == len(claim.Tickets) || ctx.Err() != nil {
-		return
-	}
-	given := slices.DeleteFunc(slices.Clone(claim.Tickets), func(t webhook.Ticket) bool { return slices.Contains(kept, t) })
-	// The claim goes first, or the next epoch would take them to be in flight.
-	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
-	defer cancel()
-	claim.Tickets = kept
-	if err := h.db.Narrow(ctx, claim); err != nil {
-		slog.Warn("could not hand back some deliveries; they go again when their task has ended", "error", err)
-		return
-	}
-	h.report(webhook.Skipped(claim.Task, given))
+	h.handBack(ctx, claim, func(t webhook.Ticket) bool { return !begun[t.Delivery] })
 }

@@ -20,7 +20,11 @@ import (
 	"github.com/recapito-dev/recapito/wire"
 )
 
-const databaseTimeout = 15 * time.Second
+const (
+	databaseTimeout = 15 * time.Second
+	// faultPause keeps a worker that has run out of something from trying again at full speed.
+	faultPause = time.Second
+)
 
 // Handler is one worker's queue.Handler.
 type Handler struct {
@@ -30,6 +34,7 @@ type Handler struct {
 	report     func(webhook.News)
 	recorder   batch.Group[*store.Result]
 	goroutines loop.Pool
+	quarantine quarantine
 
 	mu    sync.Mutex
 	ended []store.Claim // dropped with the next heartbeat, which saves each task a commit
@@ -37,7 +42,7 @@ type Handler struct {
 
 // New returns a Handler that tells report of every attempt.
 func New(worker store.Worker, db *store.Store, sender *egress.Sender, report func(webhook.News)) *Handler {
-	h := &Handler{worker: worker, db: db, sender: sender, report: report, goroutines: make(loop.Pool)}
+	h := &Handler{worker: worker, db: db, sender: sender, report: report, goroutines: make(loop.Pool), quarantine: newQuarantine()}
 	h.recorder = batch.Group[*store.Result]{Flush: h.flush, OneToBlame: store.IsRowFault, Flushers: 1, MaxWeight: 1000}
 	return h
 }
@@ -53,18 +58,18 @@ func (h *Handler) Deliver(ctx context.Context, task queue.Task, slots queue.Slot
 		return
 	}
 	h.report(webhook.Skipped(task.ID, task.Excess)) // only the run that wins may speak for the task
-	chains := chainsOf(task, rows)
+	held, chains := &heldClaim{Claim: claim, left: task.Tickets}, chainsOf(task, rows)
 	var running sync.WaitGroup
 	for _, c := range chains {
 		unused = unused.Minus(loadOf(c.rows...))
 		running.Add(1)
 		h.goroutines.Go(func() {
 			defer running.Done()
-			h.follow(ctx, claim, c, slots)
+			h.follow(ctx, held, c, slots)
 		})
 	}
 	slots.Free(unused)
-	handBack := sync.OnceFunc(func() { h.handBack(ctx, claim, chains, slots) })
+	handBack := sync.OnceFunc(func() { h.closeChains(ctx, held, chains, slots) })
 	defer time.AfterFunc(chainPatience, handBack).Stop()
 	running.Wait()
 	handBack()
@@ -89,12 +94,28 @@ func (h *Handler) claim(ctx context.Context, claim store.Claim) (sendable map[we
 
 // attempt is the one path of every attempt: first, retried or manual. It reports whether next, which
 // may be nil, can follow it.
-func (h *Handler) attempt(ctx context.Context, claim store.Claim, row, next *store.Row) (nextHolds bool) {
-	endpoint := row.Endpoint()
-	outcome := h.send(ctx, row)
-	if ctx.Err() != nil && outcome.StatusCode == 0 {
-		return false // abandoned at shutdown, which spends no attempt
+func (h *Handler) attempt(ctx context.Context, claim *heldClaim, row, next *store.Row) (nextHolds bool) {
+	putOff := func() { h.handBack(ctx, claim, func(t webhook.Ticket) bool { return t.Delivery == row.ID }) }
+	if row.Crashes >= maxCrashes {
+		h.giveUp(ctx, row)
+		putOff()
+		return false
 	}
+	if !h.quarantine.enter(ctx, row.Crashes) {
+		putOff()
+		return false
+	}
+	defer h.quarantine.leave(row.Crashes)
+	outcome, err := h.sendSuspecting(ctx, row)
+	if err != nil {
+		if ctx.Err() == nil {
+			slog.Warn("could not make an attempt, through a fault on this side; it goes again, unspent", "delivery", row.ID, "tenant", row.Event.Tenant, "error", err)
+		}
+		loop.Sleep(ctx, faultPause)
+		putOff()
+		return false
+	}
+	endpoint := row.Endpoint()
 	result := &store.Result{Task: claim.Task, Run: claim.Run, Delivery: &row.Delivery, Outcome: outcome, Next: next}
 	result.Verdict = webhook.Decide(&row.Delivery, endpoint, outcome)
 	if result.Verdict.SwitchOff {
@@ -112,7 +133,8 @@ func (h *Handler) attempt(ctx context.Context, claim store.Claim, row, next *sto
 	return result.NextHolds
 }
 
-func (h *Handler) send(ctx context.Context, row *store.Row) (outcome webhook.Outcome) {
+// send returns an error if the attempt must not count.
+func (h *Handler) send(ctx context.Context, row *store.Row) (outcome webhook.Outcome, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			slog.Error("an attempt panicked", "delivery", row.ID, "tenant", row.Event.Tenant, "cause", fmt.Sprint(cause), "stack", string(debug.Stack()))
@@ -120,7 +142,11 @@ func (h *Handler) send(ctx context.Context, row *store.Row) (outcome webhook.Out
 			outcome = webhook.Outcome{StartedAt: now, FinishedAt: now, ErrorCode: wire.Internal, ErrorMessage: "Recapito failed; see the worker's log"}
 		}
 	}()
-	return h.sender.Send(ctx, &row.Delivery, row.Endpoint(), row.Tenant.Secrets)
+	outcome, err = h.sender.Send(ctx, &row.Delivery, row.Endpoint(), row.Tenant.Secrets)
+	if ctx.Err() != nil && outcome.StatusCode == 0 {
+		err = ctx.Err() // abandoned at shutdown
+	}
+	return outcome, err
 }
 
 // Standing implements queue.Handler.

@@ -12,15 +12,13 @@ import (
 	"github.com/recapito-dev/recapito/internal/schedule"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/webhook"
-	"github.com/recapito-dev/recapito/wire"
 )
 
 const (
 	// DefaultConcurrency is a worker's attempts in flight.
 	DefaultConcurrency = 2000
 	// deadAfter is counted from the start of this leader's term, so time without a database is never held against a worker.
-	deadAfter  = 15 * time.Second
-	maxCrashes = 10
+	deadAfter = 15 * time.Second
 )
 
 // fleet is what the live workers add up to.
@@ -62,7 +60,8 @@ func (r *releaser) audit(ctx context.Context, now time.Time) error {
 		}
 	}
 	for worker := range dead {
-		if err := r.bury(ctx, worker); err != nil {
+		slog.Warn("a worker died; its attempts will be made again", "worker", worker)
+		if err := r.leadership.Bury(ctx, worker); err != nil {
 			return err
 		}
 	}
@@ -85,19 +84,6 @@ func (r *releaser) fleetOf(workers []store.Worker) fleet {
 		f.taskSize = min(f.taskSize, taskSize(w.Concurrency))
 	}
 	return f
-}
-
-func (r *releaser) bury(ctx context.Context, worker webhook.ID) error {
-	slog.Warn("a worker died; its attempts will be made again", "worker", worker)
-	suspects, err := r.leadership.Bury(ctx, worker, maxCrashes)
-	if err != nil || len(suspects) == 0 {
-		return err
-	}
-	news, _, err := r.db.End(ctx, suspects, store.Ending{
-		Status: wire.DeadLetter, ErrorCode: wire.Internal, ErrorMessage: "the worker died each time that it made this attempt",
-	})
-	r.inbox.put(news)
-	return err
 }
 
 // lostTasks reports whether a task was neither waiting in Redis nor claimed, at two audits running.

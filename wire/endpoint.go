@@ -16,7 +16,7 @@ type EndpointSettings struct {
 	TimeoutMs         *int              `json:"timeoutMs,omitzero" doc:"100 to 60,000, for the whole attempt; by default the profile's."`
 	RetryDelaysMs     []int64           `json:"retryDelaysMs,omitzero" doc:"Up to 30 waits between attempts; [] is one attempt."`
 	Auth              *Auth             `json:"auth,omitzero"`
-	RetryAuthFailures *bool             `json:"retryAuthFailures,omitzero" doc:"Treat AUTH_FAILED as an ordinary failure."`
+	RetryAuthFailures *bool             `json:"retryAuthFailures,omitzero" doc:"Also retry when a named secret is missing, or the token server refuses."`
 	Headers           map[string]string `json:"headers,omitzero" doc:"Extra headers. Values may hold {{secret.NAME}}."`
 	Filter            *string           `json:"filter" required:"false" doc:"A CEL expression over event.type, labels and data."`
 	BodyTemplate      json.RawMessage   `json:"bodyTemplate" required:"false" doc:"A JSON value that replaces the envelope."`

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	_ "time/tzdata" // filters name time zones, and a container often has none
 
 	"github.com/alecthomas/kong"
 

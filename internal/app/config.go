@@ -56,7 +56,7 @@ type Config struct {
 	AllowHTTP           bool          `env:"RECAPITO_ALLOW_HTTP" help:"Accept http:// URLs."`
 	Dev                 bool          `env:"RECAPITO_DEV" help:"Allow http://, loopback and private networks."`
 	PublicURL           string        `env:"RECAPITO_PUBLIC_URL" placeholder:"URL" help:"The base of portal links; by default the listen address."`
-	Concurrency         int           `env:"RECAPITO_CONCURRENCY" default:"${concurrency}" help:"Attempts in flight in one worker."`
+	Concurrency         int           `env:"RECAPITO_CONCURRENCY" default:"${concurrency}" help:"Attempts in flight in one worker; fewer if its open-file limit is low."`
 	DisableAfter        time.Duration `env:"RECAPITO_DISABLE_AFTER" placeholder:"DURATION" help:"Switch off an endpoint that has only failed for this long."`
 	Retention           time.Duration `env:"RECAPITO_RETENTION" default:"720h" help:"How long finished deliveries and events are kept."`
 	DeadLetterRetention time.Duration `env:"RECAPITO_DEAD_LETTER_RETENTION" default:"2160h" help:"How long dead letters are kept."`

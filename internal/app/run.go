@@ -134,15 +134,16 @@ func (p *process) run(ctx context.Context, stdout io.Writer) error {
 	var worker webhook.ID
 	if p.role.Worker {
 		worker = webhook.NewID()
-		sender := egress.NewSender(p.guard)
+		concurrency, idle := p.fitToOpenFiles()
+		sender := egress.NewSender(p.guard, idle)
 		defer sender.Close()
-		handler := handlers.New(store.Worker{ID: worker, Concurrency: p.Concurrency}, p.db, sender, p.queue.Report)
+		handler := handlers.New(store.Worker{ID: worker, Concurrency: concurrency}, p.db, sender, p.queue.Report)
 		if err := handler.Join(ctx); err != nil {
 			return err
 		}
 		parts.Go(func() error {
 			defer inBackground(ctx, handler.KeepClaims)()
-			return p.queue.Work(ctx, p.Concurrency, handler)
+			return p.queue.Work(ctx, concurrency, handler)
 		})
 	}
 	parts.Go(func() error {

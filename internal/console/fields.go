@@ -69,7 +69,7 @@ func endpointSections() []section {
 			{Name: "auth.clientSecret", Label: "Client secret", Kind: textKind, AuthType: wire.AuthOAuth2},
 			{Name: "auth.scope", Label: "Scope", Kind: textKind, AuthType: wire.AuthOAuth2},
 			{Name: "auth.params", Label: "Extra parameters", Kind: pairsKind, AuthType: wire.AuthOAuth2, Help: "One name: value on each line."},
-			{Name: "retryAuthFailures", Label: "Retry when a secret is missing or the token fetch fails", Kind: flagKind},
+			{Name: "retryAuthFailures", Label: "Also retry when a secret is missing or the token server refuses", Kind: flagKind},
 		}},
 		{"Retries", "Left empty, these follow the profile.", []field{
 			{Name: "timeoutMs", Label: "Timeout (ms)", Kind: numberKind, Placeholder: "The profile's"},

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/url"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -34,7 +37,7 @@ type dialer struct {
 
 func newDialer(guard Guard) *dialer {
 	return &dialer{
-		guard: guard, tcp: net.Dialer{Control: guard.control, KeepAlive: 30 * time.Second},
+		guard: guard, tcp: net.Dialer{KeepAlive: 30 * time.Second},
 		tls: &tls.Config{MinVersion: tls.VersionTLS12, ClientSessionCache: tls.NewLRUClientSessionCache(2048)},
 	}
 }
@@ -45,10 +48,36 @@ func (d *dialer) dial(ctx context.Context, to origin, protocols ...string) (net.
 	if err != nil {
 		return nil, &net.DNSError{Name: to.host, Err: err.Error()}
 	}
-	if !to.secure {
-		return d.tcp.DialContext(ctx, "tcp", address)
+	conn, err := d.connect(ctx, address)
+	if err != nil || !to.secure {
+		return conn, err
 	}
-	secure := tls.Dialer{NetDialer: &d.tcp, Config: d.tls.Clone()}
-	secure.Config.NextProtos = protocols
-	return secure.DialContext(ctx, "tcp", address)
+	config := d.tls.Clone()
+	config.ServerName, _, _ = net.SplitHostPort(address) // it has just been dialled
+	config.NextProtos = protocols
+	secure := tls.Client(conn, config)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return secure, nil
+}
+
+// connect checks each address after the lookup, so DNS cannot get round the guard. It blames the guard only
+// if the name has no address that is allowed.
+func (d *dialer) connect(ctx context.Context, address string) (net.Conn, error) {
+	var allowed atomic.Pointer[string]
+	tcp := d.tcp
+	tcp.Control = func(_, resolved string, _ syscall.RawConn) error {
+		err := d.guard.checkResolved(resolved)
+		if err == nil {
+			allowed.CompareAndSwap(nil, &resolved)
+		}
+		return err
+	}
+	conn, err := tcp.DialContext(ctx, "tcp", address)
+	if first := allowed.Load(); first != nil && errors.Is(err, errBlocked) {
+		return tcp.DialContext(ctx, "tcp", *first) // net.Dialer keeps only the first address's error
+	}
+	return conn, err
 }

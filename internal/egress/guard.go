@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
-	"syscall"
 
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
@@ -77,8 +76,8 @@ func (g Guard) CheckURL(field string, target *url.URL) error {
 
 func (g Guard) allowsScheme(scheme string) bool { return scheme == "https" || g.AllowHTTP || g.Dev }
 
-// control runs after the lookup and before each connect, so DNS cannot get round the guard.
-func (g Guard) control(_, address string, _ syscall.RawConn) error {
+// checkResolved takes an address with its port.
+func (g Guard) checkResolved(address string) error {
 	target, err := netip.ParseAddrPort(address)
 	if err != nil || !g.Allows(target.Addr()) {
 		return fmt.Errorf("the host resolves to a private or special address: %w", errBlocked)

@@ -23,7 +23,7 @@ func (*onlyHTTP1) Error() string { return "the server does not speak HTTP/2" }
 // drops packets those would pile up.
 type requestKey struct{}
 
-func newHTTP2(d *dialer) *http.Transport {
+func newHTTP2(d *dialer, maxIdle int) *http.Transport {
 	return &http.Transport{
 		DialTLSContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			request := ctx.Value(requestKey{}).(*http.Request)
@@ -36,7 +36,7 @@ func newHTTP2(d *dialer) *http.Transport {
 		ForceAttemptHTTP2:      true,
 		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 10 * time.Second},
 		DisableCompression:     true,
-		MaxIdleConns:           maxIdleConnections,
+		MaxIdleConns:           maxIdle,
 		IdleConnTimeout:        idleTimeout,
 		MaxResponseHeaderBytes: maxHeaderBytes,
 	}

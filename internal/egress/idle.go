@@ -6,16 +6,13 @@ import (
 	"time"
 )
 
-const (
-	maxIdleConnections = 4096
-	idleTimeout        = 50 * time.Second
-)
+const idleTimeout = 50 * time.Second
 
 // idlePool keeps HTTP/1.1 connections between attempts.
 type idlePool struct {
-	mu       sync.Mutex
-	byOrigin map[origin][]*connection // the longest idle first
-	count    int
+	mu           sync.Mutex
+	byOrigin     map[origin][]*connection // the longest idle first
+	count, limit int
 }
 
 // take returns nil if the origin has no idle connection that is fit for use.
@@ -42,7 +39,7 @@ func (p *idlePool) takeNewest(to origin) *connection {
 func (p *idlePool) put(c *connection) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.count == maxIdleConnections {
+	if p.count == p.limit {
 		for someOrigin := range p.byOrigin {
 			p.remove(someOrigin, 0).discard()
 			break

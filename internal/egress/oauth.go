@@ -7,58 +7,23 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
-	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/net/http/httpguts"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
-	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
 
-const (
-	cachedTokens        = 20_000
-	maxTokenAnswerBytes = 1 << 20
-	// A token is renewed this long before it expires, or after nine tenths of a short life.
-	renewalMargin = 30 * time.Second
-)
+const maxTokenAnswerBytes = 1 << 20
 
-// token is one fetch, shared by all the attempts that want it.
-type token struct {
-	fetched  chan struct{}
-	value    string
-	renewAt  time.Time // zero if it does not expire
-	fail     *failure
-	rejected atomic.Bool
-}
-
-func (t *token) usable(now time.Time) bool {
-	select {
-	case <-t.fetched:
-		return t.fail == nil && !t.rejected.Load() && (t.renewAt.IsZero() || now.Before(t.renewAt))
-	default:
-		return true
-	}
-}
-
-// tokens caches OAuth2 access tokens, in memory only.
-type tokens struct {
-	client *http.Client
-	mu     sync.Mutex
-	cache  *lru.Cache[string, *token]
-}
-
-func newTokens(transport *transport) *tokens {
-	cache, _ := lru.New[string, *token](cachedTokens) // fails only for a size below 1
-	return &tokens{cache: cache, client: &http.Client{
+func newTokenClient(transport *transport) *http.Client {
+	return &http.Client{
 		Transport:     tokenTransport{transport},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	}
 }
 
 // tokenTransport lets the oauth2 package send through the guard. Its requests must have a deadline.
@@ -74,63 +39,64 @@ func (t tokenTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	return &http.Response{StatusCode: got.status, Header: got.header, Body: io.NopCloser(strings.NewReader(got.body)), Request: request}, nil
 }
 
-func (ts *tokens) get(ctx context.Context, deadline time.Time, endpoint *webhook.Endpoint, auth *wire.Auth) (*token, *failure) {
-	key := strings.Join([]string{endpoint.Tenant, auth.TokenURL, auth.ClientID, auth.ClientSecret, auth.Scope, string(webhook.EncodeLabels(auth.Params))}, "\n")
-	ts.mu.Lock()
-	t, ok := ts.cache.Get(key)
-	if !ok || !t.usable(time.Now()) {
-		t = &token{fetched: make(chan struct{})}
-		ts.cache.Add(key, t)
-		go ts.fetch(context.WithoutCancel(ctx), t, auth, endpoint.Timeout())
-	}
-	ts.mu.Unlock()
-	select {
-	case <-t.fetched:
-		return t, t.fail
-	case <-time.After(time.Until(deadline)):
-		return nil, tokenFailure(context.DeadlineExceeded)
-	case <-ctx.Done():
-		return nil, tokenFailure(ctx.Err())
-	}
+// tokenError is a failed token fetch.
+type tokenError struct {
+	cause  error
+	status int // of the token server's answer, if it gave one that was no token
 }
 
-func (ts *tokens) fetch(ctx context.Context, t *token, auth *wire.Auth, timeout time.Duration) {
-	defer close(t.fetched)
-	ctx, cancel := context.WithTimeout(context.WithValue(ctx, oauth2.HTTPClient, ts.client), timeout)
-	defer cancel()
+func (e *tokenError) Error() string { return "fetch the OAuth2 token: " + e.cause.Error() }
+
+func (e *tokenError) Unwrap() error { return e.cause }
+
+// refused reports whether the same request would be turned down again.
+func (e *tokenError) refused() bool { return e.status/100 == 4 && !e.busy() }
+
+// busy reports whether the answer says nothing of the credentials.
+func (e *tokenError) busy() bool {
+	return slices.Contains([]int{0, http.StatusRequestTimeout, http.StatusTooManyRequests,
+		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}, e.status)
+}
+
+// fetchToken sends the client's secret as Basic auth, and in the form if that is not taken. The oauth2 package
+// would do so after any failure, and report only the second: an outage would read as a refusal.
+func fetchToken(ctx context.Context, client *http.Client, auth *wire.Auth) (*oauth2.Token, *tokenError) {
+	token, asBasic := requestToken(ctx, client, auth, oauth2.AuthStyleInHeader)
+	if asBasic == nil || asBasic.busy() {
+		return token, asBasic
+	}
+	token, inForm := requestToken(ctx, client, auth, oauth2.AuthStyleInParams)
+	if inForm != nil && inForm.refused() && !asBasic.refused() {
+		return nil, asBasic
+	}
+	return token, inForm
+}
+
+// requestToken leaves the token server's body and URL out of its error, since either may hold a secret.
+func requestToken(ctx context.Context, client *http.Client, auth *wire.Auth, style oauth2.AuthStyle) (*oauth2.Token, *tokenError) {
 	config := clientcredentials.Config{
 		TokenURL: auth.TokenURL, ClientID: auth.ClientID, ClientSecret: auth.ClientSecret,
-		Scopes: strings.Fields(auth.Scope), EndpointParams: url.Values{},
+		Scopes: strings.Fields(auth.Scope), EndpointParams: url.Values{}, AuthStyle: style,
 	}
 	for name, value := range auth.Params {
 		config.EndpointParams.Set(name, value)
 	}
-	got, err := config.Token(ctx)
-	if err == nil && !httpguts.ValidHeaderFieldValue(got.AccessToken) {
+	token, err := config.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
+	if answer, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+		status := answer.Response.StatusCode
+		words := fmt.Sprintf("the token server answered %s %s %s", statusName(status), answer.ErrorCode, answer.ErrorDescription)
+		return nil, &tokenError{errors.New(strings.TrimSpace(words)), status}
+	}
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		return nil, &tokenError{cause: urlErr.Err}
+	}
+	if err == nil && !httpguts.ValidHeaderFieldValue(token.AccessToken) {
 		err = errors.New("the token holds a control character")
 	}
 	if err != nil {
-		t.fail = tokenFailure(err)
-		return
+		return nil, &tokenError{err, http.StatusOK}
 	}
-	if t.value = got.AccessToken; !got.Expiry.IsZero() {
-		t.renewAt = got.Expiry.Add(-min(renewalMargin, time.Until(got.Expiry)/10))
-	}
-}
-
-// tokenFailure leaves out the token server's body and URL, either of which may hold a secret.
-func tokenFailure(err error) *failure {
-	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		err = errors.New(strings.TrimSpace(fmt.Sprintf("the token server answered %s %s %s",
-			statusName(refusal.Response.StatusCode), refusal.ErrorCode, refusal.ErrorDescription)))
-	} else if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		err = urlErr.Err
-	}
-	code := wire.AuthFailed
-	if errors.Is(err, errBlocked) {
-		code = wire.BlockedURL
-	}
-	return &failure{code, fmt.Errorf("fetch the OAuth2 token: %w", err)}
+	return token, nil
 }
 
 // oauthSpellings returns the forms in which the client's secret travels, and so may be echoed.

@@ -2,6 +2,7 @@ package egress
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
@@ -17,6 +18,8 @@ const (
 	maxErrorBytes = 500
 	// Reading this much more keeps the connection usable, and shows whole any credential that straddles the cut.
 	maxReadBytes = webhook.MaxResponseBytes + 2*webhook.MaxCredentialBytes
+	// An attempt that ends this long after its timeout was not watching for its answer, which may have come in time.
+	frozenAfter = 2 * time.Second
 )
 
 // Sender makes attempts.
@@ -25,27 +28,39 @@ type Sender struct {
 	tokens    *tokens
 }
 
-// NewSender returns a Sender whose every connection passes guard.
-func NewSender(guard Guard) *Sender {
-	transport := newTransport(guard)
-	return &Sender{transport: transport, tokens: newTokens(transport)}
+// NewSender returns a Sender whose every connection passes guard, and that keeps up to maxIdle open between attempts.
+func NewSender(guard Guard, maxIdle int) *Sender {
+	// The authorities are read only once. If no file could be opened at that moment, no certificate would ever verify.
+	go x509.SystemCertPool() //nolint:errcheck // a handshake reports it
+	transport := newTransport(guard, maxIdle)
+	return &Sender{transport: transport, tokens: newTokens(newTokenClient(transport))}
 }
 
 // Close closes the idle connections.
 func (s *Sender) Close() { s.transport.close() }
 
-// Send makes one attempt at d. A receiver's failure is an outcome, not an error.
-func (s *Sender) Send(ctx context.Context, d *webhook.Delivery, endpoint *webhook.Endpoint, secrets map[string]string) webhook.Outcome {
+// Send makes one attempt at d. A receiver's failure is an outcome. An error is a fault on our side, such as having
+// no file or port left, and then the attempt must not count.
+func (s *Sender) Send(ctx context.Context, d *webhook.Delivery, endpoint *webhook.Endpoint, secrets map[string]string) (webhook.Outcome, error) {
 	outcome := webhook.Outcome{URL: endpoint.Settings.URL, StartedAt: time.Now()}
 	p, fail := prepare(d, endpoint, secrets)
 	if fail == nil {
 		fail = s.send(ctx, &p, &outcome)
 	}
-	if fail != nil {
-		outcome.ErrorCode, outcome.ErrorMessage = fail.code, webhook.Excerpt(p.mask(fail.Error()), maxErrorBytes)
+	if outcome.FinishedAt = time.Now(); fail == nil {
+		return outcome, nil
 	}
-	outcome.FinishedAt = time.Now()
-	return outcome
+	outcome.ErrorCode, outcome.ErrorMessage = fail.code, webhook.Excerpt(p.mask(fail.Error()), maxErrorBytes)
+	tokenErr, fetching := errors.AsType[*tokenError](fail.error)
+	outcome.TokenUnavailable = fetching && !tokenErr.refused()
+	switch late := outcome.FinishedAt.Sub(outcome.StartedAt) - endpoint.Timeout(); {
+	case outcome.StatusCode != 0:
+	case lacksResource(fail.error):
+		return outcome, errors.New(outcome.ErrorMessage)
+	case late > frozenAfter && (fetching || fail.code == wire.Timeout || fail.code == wire.Network):
+		return outcome, fmt.Errorf("this process was not running when the answer was due, and for %v after", late.Round(time.Second))
+	}
+	return outcome, nil
 }
 
 func (s *Sender) send(ctx context.Context, p *prepared, outcome *webhook.Outcome) *failure {
@@ -54,9 +69,11 @@ func (s *Sender) send(ctx context.Context, p *prepared, outcome *webhook.Outcome
 	var accessToken string
 	if auth := p.credentials.Auth; auth.Type == wire.AuthOAuth2 {
 		p.credentials.Hidden = append(p.credentials.Hidden, oauthSpellings(auth)...)
-		var fail *failure
-		if token, fail = s.tokens.get(ctx, deadline, p.endpoint, auth); fail != nil {
-			return fail
+		var err error
+		if token, err = s.tokens.get(ctx, deadline, p.endpoint, auth); errors.Is(err, errBlocked) {
+			return &failure{wire.BlockedURL, err}
+		} else if err != nil {
+			return &failure{wire.AuthFailed, err}
 		}
 		accessToken = token.value
 	}

@@ -25,12 +25,20 @@ type transport struct {
 	http2  *http.Transport
 }
 
-func newTransport(guard Guard) *transport {
+func newTransport(guard Guard, maxIdle int) *transport {
 	dialer := newDialer(guard)
-	return &transport{dialer: dialer, idle: idlePool{byOrigin: map[origin][]*connection{}}, http2: newHTTP2(dialer)}
+	return &transport{dialer: dialer, idle: idlePool{byOrigin: map[origin][]*connection{}, limit: maxIdle}, http2: newHTTP2(dialer, maxIdle)}
 }
 
 func (t *transport) send(c call) (answer, error) {
+	got, err := t.roundTrip(c)
+	if err != nil && lacksFiles(err) {
+		t.close() // idle connections are the files that can be spared
+	}
+	return got, err
+}
+
+func (t *transport) roundTrip(c call) (answer, error) {
 	if !t.dialer.guard.allowsScheme(c.URL.Scheme) {
 		return answer{}, fmt.Errorf("the URL is not https: %w", errBlocked)
 	}

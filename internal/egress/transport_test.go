@@ -22,7 +22,10 @@ import (
 	"github.com/recapito-dev/recapito/wire"
 )
 
-const plainOK = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+const (
+	plainOK            = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+	maxIdleConnections = 100
+)
 
 // testTLS has net/http's test certificate.
 var testTLS = sync.OnceValue(func() *tls.Config {
@@ -32,7 +35,7 @@ var testTLS = sync.OnceValue(func() *tls.Config {
 })
 
 func devTransport(t *testing.T) *transport {
-	tr := newTransport(Guard{Dev: true})
+	tr := newTransport(Guard{Dev: true}, maxIdleConnections)
 	tr.dialer.tls.RootCAs = x509.NewCertPool()
 	tr.dialer.tls.RootCAs.AddCert(testTLS().Certificates[0].Leaf)
 	t.Cleanup(tr.close)

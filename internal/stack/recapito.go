@@ -60,6 +60,8 @@ type Server struct {
 	*Process
 	URL      string
 	Settings Settings
+	// Launcher is a command that Start runs the server through, such as a shell that lowers a limit.
+	Launcher []string
 
 	stack        *Stack
 	binary, role string
@@ -75,7 +77,8 @@ func (s *Stack) Recapito(binary, role string, settings Settings) (*Server, error
 
 // Start starts the server again, with its Settings.
 func (s *Server) Start() (err error) {
-	cmd := exec.Command(s.binary, s.role)
+	args := slices.Concat(s.Launcher, []string{s.binary, s.role})
+	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env = s.Settings.Environment()
 	if s.Process, err = s.stack.Start(cmd); err != nil {
 		return err

@@ -47,6 +47,15 @@ func (s *Store) Narrow(ctx context.Context, c Claim) error {
 	return s.db.write(ctx, query("UPDATE claims SET tickets = $3 WHERE task = $1 AND run = $2", c.Task, c.Run, packTickets(c.Tickets)))
 }
 
+// SuspectAfter is how many deaths count against all that a worker had claimed, begun or not. After that, a
+// worker counts its own death before it begins the attempt, and the attempt's record takes that back.
+const SuspectAfter = 2
+
+// SetCrashes stores the count of deaths over an attempt.
+func (s *Store) SetCrashes(ctx context.Context, attempt webhook.Ticket, crashes int) error {
+	return s.db.write(ctx, query("UPDATE outstanding SET crashes = $3 WHERE id = $1 AND attempts = $2", attempt.Delivery, attempt.Attempts, crashes))
+}
+
 const ticketBytes = 16 + 4
 
 func packTickets(tickets []webhook.Ticket) []byte {

@@ -15,7 +15,7 @@ const (
 	selectRows = `SELECT d.id, d.tenant, d.event_key, d.endpoint_key, d.format_id, d.replay_of, coalesce(o.status, 'succeeded'),
 		coalesce(o.attempts, (SELECT max(number) FROM attempts a WHERE a.delivery_id = d.id)), coalesce(o.due_at, 0),
 		o.ordering_key IS NOT NULL, coalesce(o.ordering_key, ''), coalesce(o.last_chance, false), d.weight, d.replayed_at,
-		coalesce(o.error_code, ''), coalesce(o.error_message, '') FROM `
+		coalesce(o.error_code, ''), coalesce(o.error_message, ''), coalesce(o.crashes, 0) FROM `
 	withRows = " JOIN deliveries d ON d.id = i.id LEFT JOIN outstanding o ON o.id = d.id"
 )
 
@@ -33,6 +33,8 @@ type Row struct {
 	ErrorCode    wire.ErrorCode
 	// ErrorMessage is set only when the delivery ended without an attempt.
 	ErrorMessage string
+	// Crashes counts the workers that died over its next attempt: see SuspectAfter.
+	Crashes int
 
 	// Tenant is set by fill. It lacks the endpoint if that is deleted.
 	Tenant *Tenant
@@ -43,7 +45,7 @@ func rowsInto(s statement, rows *[]*Row) statement {
 		r := &Row{Delivery: webhook.Delivery{Event: new(webhook.Event), Format: new(webhook.Format)}}
 		var dueAt int64
 		err := scan(&r.ID, &r.Event.Tenant, &r.Event.Key, &r.EndpointKey, &r.Format.ID, &r.ReplayOf, &r.Status, &r.Attempts,
-			&dueAt, &r.Ordered, &r.Event.OrderingKey, &r.LastChance, &r.Weight, &r.ReplayedAt, &r.ErrorCode, &r.ErrorMessage)
+			&dueAt, &r.Ordered, &r.Event.OrderingKey, &r.LastChance, &r.Weight, &r.ReplayedAt, &r.ErrorCode, &r.ErrorMessage, &r.Crashes)
 		if r.WaitsItsTurn = dueAt == notItsTurn; dueAt != 0 && !r.WaitsItsTurn {
 			r.DueAt = time.UnixMilli(dueAt)
 		}

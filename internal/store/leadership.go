@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"strconv"
 
 	"github.com/recapito-dev/recapito/internal/schedule"
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -89,31 +90,15 @@ func (l *Leadership) Fleet(ctx context.Context) (workers []Worker, claims map[we
 	return workers, claims, err
 }
 
-// Bury removes a dead worker with its claims, and returns the deliveries that have now been in
-// the hands of maxCrashes dying workers in a row.
-func (l *Leadership) Bury(ctx context.Context, worker webhook.ID, maxCrashes int) (suspects []*Row, err error) {
+// Bury removes a dead worker with its claims.
+func (l *Leadership) Bury(ctx context.Context, worker webhook.ID) error {
 	var tickets []webhook.Ticket
 	if err := l.seat.write(ctx, query("DELETE FROM workers WHERE id = $1", worker),
 		ticketsInto(query("DELETE FROM claims WHERE worker = $1 RETURNING tickets", worker), &tickets)); err != nil {
-		return nil, err
+		return err
 	}
-	var overLimit []webhook.ID
-	err = l.seat.write(ctx, bulk(`UPDATE outstanding SET crashes = crashes + 1 FROM input i
-		WHERE outstanding.id == i.id AND outstanding.attempts = i.attempts RETURNING outstanding.id, outstanding.crashes`, ticketColumns(tickets)...).
-		each(func(scan scanner) error {
-			var id webhook.ID
-			var crashes int
-			err := scan(&id, &crashes)
-			if crashes >= maxCrashes {
-				overLimit = append(overLimit, id)
-			}
-			return err
-		}))
-	if err != nil {
-		return nil, err
-	}
-	err = l.seat.read(ctx, loadRows(overLimit, &suspects))
-	return suspects, err
+	return l.seat.write(ctx, bulk(`UPDATE outstanding SET crashes = crashes + 1 FROM input i
+		WHERE outstanding.id == i.id AND outstanding.attempts = i.attempts AND crashes < `+strconv.Itoa(SuspectAfter), ticketColumns(tickets)...))
 }
 
 // Backlogs returns the earliest due time of each endpoint that has unfinished deliveries. It

@@ -22,6 +22,8 @@ type Outcome struct {
 	RetryAfter   time.Duration
 	ErrorCode    wire.ErrorCode // empty on success
 	ErrorMessage string
+	// TokenUnavailable marks an AuthFailed in which the token server did not refuse: it was down, busy or unclear.
+	TokenUnavailable bool
 }
 
 // Verdict is what follows from an attempt.
@@ -34,13 +36,14 @@ type Verdict struct {
 // Decide turns the outcome of d's next attempt into success, a wait or the dead letter.
 func Decide(d *Delivery, endpoint *Endpoint, o Outcome) Verdict {
 	profile, waits := d.Format.Profile, endpoint.RetryDelaysMs()
+	retriesAuth := ValueOr(endpoint.Settings.RetryAuthFailures, false) || o.TokenUnavailable && profile.waitsForTokens
 	switch {
 	case o.ErrorCode == "":
 		return Verdict{Status: wire.Succeeded}
 	case o.StatusCode == http.StatusGone && profile.obeysGone:
 		return Verdict{Status: wire.DeadLetter, SwitchOff: true}
 	case d.LastChance, d.Attempts >= len(waits), o.ErrorCode == wire.BlockedURL, o.ErrorCode == wire.Internal,
-		o.ErrorCode == wire.AuthFailed && !ValueOr(endpoint.Settings.RetryAuthFailures, false):
+		o.ErrorCode == wire.AuthFailed && !retriesAuth:
 		return Verdict{Status: wire.DeadLetter}
 	}
 	wait := time.Duration(waits[d.Attempts]) * time.Millisecond

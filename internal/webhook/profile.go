@@ -25,6 +25,7 @@ type Profile struct {
 	retryDelaysMs   []int64
 	obeysRetryAfter bool
 	obeysGone       bool
+	waitsForTokens  bool // a token server that is down is retried like a receiver
 	userAgent       string
 	envelope        func(out []byte, d *Delivery) []byte
 	key             func(secret string) ([]byte, error)
@@ -41,7 +42,7 @@ const (
 var profiles = []*Profile{
 	{
 		Name: "mailingcore", timeoutMs: 10 * second, retryDelaysMs: []int64{10 * second, 20 * second, 40 * second, 80 * second},
-		RetriesDeadLetters: true, obeysRetryAfter: true, userAgent: "MailingCore-Webhook/1.0",
+		RetriesDeadLetters: true, obeysRetryAfter: true, waitsForTokens: true, userAgent: "MailingCore-Webhook/1.0",
 		envelope: mailingCoreEnvelope, key: keyAsWritten, sign: signMailingCore,
 	},
 	{
@@ -51,7 +52,7 @@ var profiles = []*Profile{
 	{
 		Name: "standard", timeoutMs: 15 * second,
 		retryDelaysMs:      []int64{5 * second, 5 * minute, 30 * minute, 2 * hour, 5 * hour, 10 * hour, 14 * hour, 20 * hour, 24 * hour},
-		RetriesDeadLetters: true, obeysRetryAfter: true, obeysGone: true, userAgent: "Recapito/1.0",
+		RetriesDeadLetters: true, obeysRetryAfter: true, waitsForTokens: true, obeysGone: true, userAgent: "Recapito/1.0",
 		envelope: standardEnvelope, key: keyDecoded, sign: signStandard,
 	},
 }

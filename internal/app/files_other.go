@@ -1,0 +1,8 @@
+//go:build !unix
+
+package app
+
+import "math"
+
+// openFileLimit has no limit to report on this system.
+func openFileLimit() int { return math.MaxInt32 }

@@ -1,0 +1,132 @@
+package egress
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/wire"
+)
+
+const (
+	cachedTokens = 20_000
+	// A token is renewed this long before it expires, or after nine tenths of a short life.
+	renewalMargin = 30 * time.Second
+	// While the old token is valid, a renewal is waited for this long at most, and a failed one is not repeated sooner.
+	renewalPatience = time.Second
+)
+
+// token is an OAuth2 access token.
+type token struct {
+	value              string
+	renewAt, expiresAt time.Time // zero if it does not expire
+	rejected           atomic.Bool
+}
+
+// before reports whether t may be sent and has not reached a moment of its life.
+func (t *token) before(moment time.Time) bool {
+	return !t.rejected.Load() && (moment.IsZero() || time.Now().Before(moment))
+}
+
+func (t *token) valid() bool { return t != nil && t.before(t.expiresAt) }
+
+// tokenFetch is shared by all the attempts that want its token.
+type tokenFetch struct {
+	done    chan struct{}
+	token   *token
+	err     *tokenError
+	endedAt time.Time
+	// previous is the last token before this fetch, if any.
+	previous *token
+}
+
+// due reports whether the next fetch should begin, and returns the token that it would replace.
+func (f *tokenFetch) due() (replaced *token, due bool) {
+	select {
+	case <-f.done:
+	default:
+		return nil, false
+	}
+	if f.err == nil {
+		return f.token, !f.token.before(f.token.renewAt)
+	}
+	return f.previous, !f.previous.valid() || time.Since(f.endedAt) > renewalPatience
+}
+
+// tokens caches OAuth2 access tokens, in memory only.
+type tokens struct {
+	client *http.Client
+	mu     sync.Mutex
+	cache  *lru.Cache[string, *tokenFetch]
+}
+
+func newTokens(client *http.Client) *tokens {
+	cache, _ := lru.New[string, *tokenFetch](cachedTokens) // fails only for a size below 1
+	return &tokens{cache: cache, client: client}
+}
+
+// get keeps to a token that is still valid when its renewal fails or is slow.
+func (ts *tokens) get(ctx context.Context, deadline time.Time, endpoint *webhook.Endpoint, auth *wire.Auth) (*token, error) {
+	f := ts.latest(ctx, endpoint, auth)
+	var impatient <-chan time.Time
+	if f.previous.valid() {
+		impatient = time.After(min(renewalPatience, time.Until(f.previous.expiresAt)/2, time.Until(deadline)/4))
+	}
+	for {
+		select {
+		case <-f.done:
+			if f.err == nil {
+				return f.token, nil
+			}
+			if !f.previous.valid() {
+				return nil, f.err
+			}
+			return f.previous, nil
+		case <-impatient:
+			if f.previous.valid() {
+				return f.previous, nil
+			}
+		case <-time.After(time.Until(deadline)):
+			return nil, &tokenError{cause: context.DeadlineExceeded}
+		case <-ctx.Done():
+			return nil, &tokenError{cause: ctx.Err()}
+		}
+	}
+}
+
+// latest returns the fetch for these credentials, and begins one if that is due.
+func (ts *tokens) latest(ctx context.Context, endpoint *webhook.Endpoint, auth *wire.Auth) *tokenFetch {
+	key := strings.Join([]string{endpoint.Tenant, auth.TokenURL, auth.ClientID, auth.ClientSecret, auth.Scope, string(webhook.EncodeLabels(auth.Params))}, "\n")
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	var previous *token
+	if f, ok := ts.cache.Get(key); ok {
+		var due bool
+		if previous, due = f.due(); !due {
+			return f
+		}
+	}
+	f := &tokenFetch{done: make(chan struct{}), previous: previous}
+	ts.cache.Add(key, f)
+	go ts.fetch(context.WithoutCancel(ctx), f, auth, endpoint.Timeout())
+	return f
+}
+
+func (ts *tokens) fetch(ctx context.Context, f *tokenFetch, auth *wire.Auth, timeout time.Duration) {
+	defer close(f.done)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	got, err := fetchToken(ctx, ts.client, auth)
+	if f.err, f.endedAt = err, time.Now(); err != nil {
+		return
+	}
+	if f.token = (&token{value: got.AccessToken, expiresAt: got.Expiry}); !got.Expiry.IsZero() {
+		f.token.renewAt = got.Expiry.Add(-min(renewalMargin, time.Until(got.Expiry)/10))
+	}
+}
