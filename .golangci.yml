@@ -44,7 +44,7 @@ linters:
           allow: [$gostd, github.com/recapito-dev/recapito/wire]
         rules:
           list-mode: lax
-          files: ["**/internal/webhook/*.go", "**/internal/schedule/*.go", "**/internal/egress/*.go"]
+          files: ["**/internal/webhook/**", "**/internal/schedule/*.go", "**/internal/egress/*.go"]
           allow: [github.com/recapito-dev/recapito/wire, github.com/recapito-dev/recapito/internal/webhook]
           deny: [{pkg: github.com/recapito-dev/recapito, desc: they may know only wire and internal/webhook}]
         store:

@@ -3,10 +3,12 @@ package api
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/recapito-dev/recapito/internal/dispatch"
 	"github.com/recapito-dev/recapito/internal/telemetry"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
@@ -70,7 +72,19 @@ func (s *Server) publish(c *call, in eventBody) (wire.Accepted, error) {
 		}
 		in.IdempotencyKey = key
 	}
-	return s.service.Publish(telemetry.ContinueTrace(c.ctx(), c.Request().Header), c.tenant, in.NewEvent)
+	published, err := s.service.Publish(telemetry.ContinueTrace(c.ctx(), c.Request().Header), c.tenant, in.NewEvent)
+	if err != nil {
+		return wire.Accepted{}, err
+	}
+	c.reportRepeats(published)
+	return published.Events[0], nil
+}
+
+// reportRepeats uses a header, so that a repeat's body stays the first answer.
+func (c *call) reportRepeats(published dispatch.Published) {
+	if published.Repeats > 0 {
+		c.Response().Header().Set(wire.RepeatsHeader, strconv.Itoa(published.Repeats))
+	}
 }
 
 func (s *Server) publishBatch(c *call, in batchBody) (wire.AcceptedBatch, error) {
@@ -87,8 +101,9 @@ func (s *Server) publishBatch(c *call, in batchBody) (wire.AcceptedBatch, error)
 			return wire.AcceptedBatch{}, err
 		}
 	}
-	accepted, err := s.service.PublishBatch(telemetry.ContinueTrace(c.ctx(), header), c.tenant, header.Get(idempotencyHeader), events)
-	return wire.AcceptedBatch{Events: accepted}, err
+	published, err := s.service.PublishBatch(telemetry.ContinueTrace(c.ctx(), header), c.tenant, header.Get(idempotencyHeader), events)
+	c.reportRepeats(published)
+	return wire.AcceptedBatch{Events: published.Events}, err
 }
 
 func (s *Server) dryRun(c *call, in eventBody) (wire.DryRun, error) {

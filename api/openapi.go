@@ -64,6 +64,11 @@ func describeRoute(r route, schemas huma.Registry) *huma.Operation {
 			"default":              {Description: "An error", Content: content(reflect.TypeFor[wire.Error]())},
 		},
 	}
+	if r.publishes() {
+		op.Responses[strconv.Itoa(r.status)].Headers = map[string]*huma.Param{wire.RepeatsHeader: {
+			Schema: &huma.Schema{Type: huma.TypeInteger}, Description: "How many of the events were stored before, if any were.",
+		}}
+	}
 	if r.scope != "" {
 		op.Security = []map[string][]string{{"key": {string(r.scope)}}}
 	}
@@ -85,7 +90,7 @@ func describeParameters(r route, schemas huma.Registry) (parameters []*huma.Para
 		}
 		parameters = append(parameters, &huma.Param{Name: "X-Tenant-Id", In: "header", Schema: text, Description: about})
 	}
-	if r.scope == wire.ScopePublish {
+	if r.publishes() {
 		parameters = append(parameters, &huma.Param{Name: idempotencyHeader, In: "header", Schema: text, Description: "A repeat with this key gets the first answer."})
 	}
 	if r.method == get {
@@ -97,6 +102,8 @@ func describeParameters(r route, schemas huma.Registry) (parameters []*huma.Para
 	}
 	return parameters
 }
+
+func (r route) publishes() bool { return r.scope == wire.ScopePublish && r.method == post }
 
 // topic is the noun that a route's path begins with.
 func (r route) topic() string {

@@ -36,6 +36,9 @@ func (s *Server) routes() []route {
 		{get, "/webhooks/events", reader, 200, "List events", withInput(do.Events)},
 		{get, "/webhooks/events/:id", reader, 200, "Read an event", withID(do.Event)},
 
+		{get, "/webhooks/uploads", publisher, 200, "List how far files of events have been sent", withInput(do.Uploads)},
+		{put, "/webhooks/uploads/:id", publisher, 200, "Note how far a file has been sent", withBoth(do.PutUpload)},
+
 		{post, "/webhooks/endpoints", manager, 201, "Create an endpoint", documentedAs[wire.EndpointInput](handle(s.createEndpoint))},
 		{get, "/webhooks/endpoints", reader, 200, "List endpoints", withInput(do.Endpoints)},
 		{get, "/webhooks/endpoints/:id", reader, 200, "Read an endpoint", withID(do.Endpoint)},

@@ -48,6 +48,8 @@ type request struct {
 	method, path string
 	body         []byte
 	repeatable   bool
+	// onAnswer is optional, and gets the headers of each answer.
+	onAnswer func(http.Header)
 }
 
 func get[Out any](ctx context.Context, c *Client, path string) (Out, error) {
@@ -125,6 +127,9 @@ func (c *Client) once(ctx context.Context, r request) (body []byte, retryAfter t
 		return nil, 0, err
 	}
 	defer response.Body.Close()
+	if r.onAnswer != nil {
+		r.onAnswer(response.Header)
+	}
 	if body, err = io.ReadAll(response.Body); err != nil || response.StatusCode/100 == 2 {
 		return body, 0, err
 	}

@@ -10,6 +10,7 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
+	"strconv"
 
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -26,16 +27,24 @@ func (c *Client) Publish(ctx context.Context, event wire.NewEvent) (wire.Accepte
 
 // PublishBatch is Publish for up to 1,000 events, all or none.
 func (c *Client) PublishBatch(ctx context.Context, events []wire.NewEvent) ([]wire.Accepted, error) {
+	accepted, _, err := c.PublishBatchCounting(ctx, events)
+	return accepted, err
+}
+
+// PublishBatchCounting is PublishBatch, and also counts the events that were stored before.
+func (c *Client) PublishBatchCounting(ctx context.Context, events []wire.NewEvent) (accepted []wire.Accepted, repeats int, err error) {
 	encoded := make([][]byte, len(events))
 	for i, event := range events {
-		var err error
 		if encoded[i], err = encodeEvent(event); err != nil {
-			return nil, fmt.Errorf("events[%d].%w", i, err)
+			return nil, 0, fmt.Errorf("events[%d].%w", i, err)
 		}
 	}
 	body := fmt.Appendf(nil, `{"events":[%s]}`, bytes.Join(encoded, []byte(",")))
-	batch, err := send[wire.AcceptedBatch](ctx, c, request{method: http.MethodPost, path: "/webhooks/events/batch", body: body, repeatable: true})
-	return batch.Events, err
+	batch, err := send[wire.AcceptedBatch](ctx, c, request{
+		method: http.MethodPost, path: "/webhooks/events/batch", body: body, repeatable: true,
+		onAnswer: func(header http.Header) { repeats, _ = strconv.Atoi(header.Get(wire.RepeatsHeader)) }, // absent for none
+	})
+	return batch.Events, repeats, err
 }
 
 // encodeEvent puts the data in by hand, because an encoder would respace it.
@@ -59,4 +68,16 @@ func (c *Client) Event(ctx context.Context, id string) (wire.Event, error) {
 // Events yields every event, newest first.
 func (c *Client) Events(ctx context.Context) iter.Seq2[wire.Event, error] {
 	return pages[wire.Event](ctx, c, "/webhooks/events", fullPages())
+}
+
+// Uploads yields how far each file has been sent whose first line has this hash.
+func (c *Client) Uploads(ctx context.Context, firstLine string) iter.Seq2[wire.Upload, error] {
+	query := fullPages()
+	query.Set("firstLine", firstLine)
+	return pages[wire.Upload](ctx, c, "/webhooks/uploads", query)
+}
+
+// PutUpload notes how far a file has been sent.
+func (c *Client) PutUpload(ctx context.Context, id string, progress wire.UploadProgress) (wire.Upload, error) {
+	return call[wire.Upload](ctx, c, http.MethodPut, "/webhooks/uploads/"+url.PathEscape(id), progress)
 }

@@ -111,10 +111,49 @@ func TestSendingAFileAgainDoublesNothing(t *testing.T) {
 	require.Equal(t, 1301, events())
 
 	lines[1300] = ""
-	for _, saved := range []string{strings.Join(lines, "\n"), "\ufeff" + strings.Join(lines, "\r\n") + "\r\n\r\n"} {
-		require.Contains(t, term.run(0, "send", "--file", writeFile(t, "mended.txt", saved)), "Accepted 1499 events")
+	for i, saved := range []string{strings.Join(lines, "\n"), "\ufeff" + strings.Join(lines, "\r\n") + "\r\n\r\n"} {
+		output := term.run(0, "send", "--file", writeFile(t, "mended.txt", saved))
+		require.Contains(t, output, "Accepted 1499 events")
+		require.Contains(t, output, []string{"1300 were repeats", "1499 were repeats"}[i])
 		require.Equal(t, 1500, events())
 	}
+}
+
+func TestFilesThatBeginAlikeAreEachSentWhole(t *testing.T) {
+	term, s := newTerminal(t), newSink(t)
+	term.endpoint(s.URL)
+	term.settings = stack.Settings{"URL": term.URL, "KEY": term.withScopes(wire.ScopePublish).Key, "$GORACE": "atexit_sleep_ms=0"}
+	stored := 0
+	for _, step := range []struct {
+		why, name, numbers string
+		repeats            int
+	}{
+		{"the first", "a.jsonl", "1 2", 0}, {"another name", "b.jsonl", "1 3", 0}, {"replaced", "a.jsonl", "1 4", 0}, {"again", "a.jsonl", "1 4", 2},
+		{"appended to", "a.jsonl", "1 4 1", 2}, {"the first again", "a.jsonl", "1 2", 2}, {"a shorter one", "a.jsonl", "1", 0},
+		{"a longer one with another name", "c.jsonl", "1 3 5", 0}, {"the same with another name", "d.jsonl", "1 3", 0},
+		{"with an id", "e.jsonl", `1 6,"id":"x"`, 0}, {"with another id", "e.jsonl", `1 6,"id":"y"`, 0},
+		{"piped", "-", "1 2", 0}, {"piped again", "-", "1 2", 2}, {"another piped", "-", "1 3", 0},
+	} {
+		var lines strings.Builder
+		for number := range strings.FieldsSeq(step.numbers) {
+			fmt.Fprintf(&lines, "{\"type\":\"a\",\"data\":%s}\n", number)
+			stored++
+		}
+		cmd := exec.Command(binary, "send", "--json", "--file", "-")
+		if cmd.Env, cmd.Stdin = term.settings.Environment(), strings.NewReader(lines.String()); step.name != "-" {
+			cmd.Args[4] = writeFile(t, step.name, lines.String())
+		}
+		output := must(cmd.Output())(t)
+		stored -= step.repeats
+		require.Equal(t, stored, len(all(t, term.Events(t.Context()))), step.why)
+		require.Contains(t, string(output), fmt.Sprintf(`"repeats":%d`, step.repeats), step.why)
+	}
+	require.Len(t, s.await(stored), stored)
+
+	file := writeFile(t, "a.jsonl", `{"type":"a","data":1}`)
+	require.Contains(t, term.run(0, "send", file, "--idempotency-key", "again"), "0 were repeats")
+	require.Contains(t, term.run(2, "send", file, file), "one file")
+	require.Contains(t, term.run(2, "send", "--file", file, "--file", file), "one file")
 }
 
 func TestListenVerifiesDedupesAndFailsOnRequest(t *testing.T) {

@@ -4,8 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/recapito-dev/recapito/wire"
@@ -144,6 +147,40 @@ func TestFilters(t *testing.T) {
 	tn.patch(endpoint.ID, `"filter":"data.all(a, data.all(b, data.all(c, a + b + c >= 0.0)))"`)
 	require.Empty(t, tn.publish("a", "["+strings.Repeat("1,", 999)+"1]").Deliveries)
 	require.EqualValues(t, 5, tn.state(endpoint.ID).FilterErrors)
+}
+
+// The server is frozen in the middle of its filters, as a machine that has no CPU to spare would leave it.
+func TestABusyServerRefusesAPublishOrMatchesItWhole(t *testing.T) {
+	t.Parallel()
+	const endpoints = 100
+	d, s := deploy(t, nil), newSink(t)
+	tn := d.tenant(t)
+	for range endpoints {
+		tn.endpoint(s.URL, `"filter":"data.all(n, n >= 0)"`)
+	}
+	event := `{"type":"a","data":[` + strings.Repeat("1,", 15_000) + "1]}"
+	frozenFor := func(pause time.Duration) answer {
+		thawed := make(chan struct{})
+		defer func() { <-thawed }()
+		time.AfterFunc(50*time.Millisecond, func() {
+			defer close(thawed)
+			assert.NoError(t, d.Signal(syscall.SIGSTOP))
+			time.Sleep(pause)
+			assert.NoError(t, d.Signal(syscall.SIGCONT))
+		})
+		return tn.call("POST", "/webhooks/events", event)
+	}
+	accepted := 0
+	for _, pause := range []time.Duration{1500 * time.Millisecond, 8500 * time.Millisecond} {
+		if published := frozenFor(pause); published.status == 202 {
+			require.Equal(t, endpoints, len(decode[wire.Accepted](published).Deliveries))
+			accepted++
+		} else {
+			published.refuses(503, "too busy")
+			require.NotEmpty(t, published.header.Get("Retry-After"))
+		}
+		require.Len(t, all(t, tn.Events(t.Context())), accepted)
+	}
 }
 
 func TestBodyTemplateAndDryRun(t *testing.T) {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -20,7 +21,7 @@ import (
 func deployAfter(t *testing.T, settings stack.Settings, script string, launcher ...string) *deployment {
 	d := deploy(t, settings)
 	require.Zero(t, d.Stop())
-	d.Launcher = append(launcher, "sh", "-ec", script+`; exec "$0" "$@"`)
+	d.Launcher = slices.Concat(launcher, []string{"sh", "-ec", script + `; exec "$0" "$@"`})
 	require.NoError(t, d.Start())
 	return d
 }

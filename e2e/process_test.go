@@ -237,6 +237,29 @@ func TestRetention(t *testing.T) {
 	require.Zero(t, count(t, db, "delivery_labels WHERE delivery_id NOT IN (SELECT id FROM deliveries)"))
 }
 
+func TestAProcessWithDefaultSettingsKeepsWhatAnotherWasToldToKeep(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, forEver)
+	tn, db := d.tenant(t), d.sql(t)
+	tn.publish("a", "1")
+	require.Zero(t, d.Stop())
+	must(db.Exec("UPDATE events SET key = " + map[string]string{"sqlite": "x", "postgres": ""}[storeName] + "'01500000000070008000000000000000'"))(t) // made in 2015
+	// An expired key is the last thing that a round of retention removes.
+	retentionRuns := func(settings stack.Settings) {
+		d.serve(t, settings)
+		tn.at(d).withScopes(wire.ScopeRead)
+		require.Zero(t, d.Stop())
+		must(db.Exec("UPDATE api_keys SET expires_at = 1"))(t)
+		require.NoError(t, d.Start())
+		eventually(t, "a round of retention", func() bool { return count(t, db, "api_keys") == 0 })
+		require.Zero(t, d.Stop())
+	}
+	retentionRuns(nil)
+	require.Equal(t, 1, count(t, db, "events"))
+	retentionRuns(stack.Settings{"RETENTION": "720h"})
+	require.Zero(t, count(t, db, "events"))
+}
+
 // refuse makes the database refuse some inserts, until the function that it returns is called.
 func (d *deployment) refuse(t *testing.T, table, condition string) (mend func()) {
 	db := d.sql(t)

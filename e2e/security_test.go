@@ -46,8 +46,9 @@ func TestEveryRouteChecksTheKeyTheScopeAndTheTenant(t *testing.T) {
 	must(owner.PutSecret(t.Context(), "OWNED", "value"))(t)
 	ownedIDs := map[string]string{
 		"events": delivery.EventID, "endpoints": endpoint.ID, "deliveries": delivery.ID, "secrets": "OWNED", "tenants": owner.Tenant,
-		"jobs": must(owner.ReplayAll(t.Context(), wire.BulkReplay{DryRun: true}))(t).ID,
-		"keys": must(owner.CreateKey(t.Context(), wire.NewKey{Name: "owned", Scopes: wire.Scopes}))(t).ID,
+		"uploads": must(owner.PutUpload(t.Context(), "owned-upload", wire.UploadProgress{FirstLine: "a", Digest: "b"}))(t).ID,
+		"jobs":    must(owner.ReplayAll(t.Context(), wire.BulkReplay{DryRun: true}))(t).ID,
+		"keys":    must(owner.CreateKey(t.Context(), wire.NewKey{Name: "owned", Scopes: wire.Scopes}))(t).ID,
 	}
 	lacking := map[wire.Scope]*tenant{
 		wire.ScopePublish: owner.withScopes(wire.ScopeManage), wire.ScopeRead: owner.withScopes(wire.ScopePublish),
@@ -228,6 +229,7 @@ func TestErasingATenant(t *testing.T) {
 		must(tn.PutSecret(t.Context(), "A", "value"))(t)
 		tn.endpoint(failingSink(t, 500).URL, longWait, `"ordered":true`)
 		tn.endpoint(unusedURL, `"filter":"data.missing"`)
+		must(tn.PutUpload(t.Context(), "a", wire.UploadProgress{FirstLine: "a", Digest: "b"}))(t)
 		tn.attempted(tn.send(`"labels":{"a":"b"}`), 1)
 	}
 	erased.flood(700)
@@ -247,7 +249,7 @@ func TestErasingATenant(t *testing.T) {
 	require.Equal(t, []string{kept.Tenant}, tenants())
 	db := d.sql(t)
 	for table, keptRows := range map[string]int{
-		"events": 1, "deliveries": 1, "outstanding": 1, "attempts": 1, "delivery_labels": 1, "turns": 1, "endpoints": 2, "formats": 2, "secrets": 1, "filter_errors": 1, "api_keys": 0,
+		"events": 1, "deliveries": 1, "outstanding": 1, "attempts": 1, "delivery_labels": 1, "turns": 1, "endpoints": 2, "formats": 2, "secrets": 1, "filter_errors": 1, "api_keys": 0, "uploads": 1,
 		"tallies WHERE tenant = '" + erased.Tenant + "'": 0,
 	} {
 		require.Equal(t, keptRows, count(t, db, table), table)

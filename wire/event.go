@@ -24,6 +24,9 @@ type Accepted struct {
 	Deliveries []DeliveryRef `json:"deliveries"`
 }
 
+// RepeatsHeader is on the answer to a publish in which some events repeat an idempotency key. It counts them.
+const RepeatsHeader = "Idempotent-Repeats"
+
 // AcceptedBatch has one entry for each event of a batch, in its order.
 type AcceptedBatch struct {
 	Events []Accepted `json:"events"`

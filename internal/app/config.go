@@ -48,20 +48,20 @@ type Storage struct {
 type Config struct {
 	Listen string `env:"RECAPITO_LISTEN" placeholder:"HOST:PORT" help:"By default 127.0.0.1:8080, and none for a worker."`
 	Storage
-	RedisURL            string        `env:"RECAPITO_REDIS_URL" placeholder:"URL" help:"redis://, rediss://, redis-sentinel:// or redis-cluster://; by default in this process."`
-	RedisURLFile        string        `env:"RECAPITO_REDIS_URL_FILE" placeholder:"PATH" help:"Read that URL from a file."`
-	AdminKey            string        `env:"RECAPITO_ADMIN_KEY" placeholder:"KEY" help:"At least 24 characters. Generated with SQLite."`
-	AdminKeyFile        string        `env:"RECAPITO_ADMIN_KEY_FILE" placeholder:"PATH" help:"Read that key from a file."`
-	AllowNetworks       []string      `env:"RECAPITO_ALLOW_NETWORKS" placeholder:"CIDR" help:"Networks that the URL guard lets through."`
-	AllowHTTP           bool          `env:"RECAPITO_ALLOW_HTTP" help:"Accept http:// URLs."`
-	Dev                 bool          `env:"RECAPITO_DEV" help:"Allow http://, loopback and private networks."`
-	PublicURL           string        `env:"RECAPITO_PUBLIC_URL" placeholder:"URL" help:"The base of portal links; by default the listen address."`
-	Concurrency         int           `env:"RECAPITO_CONCURRENCY" default:"${concurrency}" help:"Attempts in flight in one worker; fewer if its open-file limit is low."`
-	DisableAfter        time.Duration `env:"RECAPITO_DISABLE_AFTER" placeholder:"DURATION" help:"Switch off an endpoint that has only failed for this long."`
-	Retention           time.Duration `env:"RECAPITO_RETENTION" default:"720h" help:"How long finished deliveries and events are kept."`
-	DeadLetterRetention time.Duration `env:"RECAPITO_DEAD_LETTER_RETENTION" default:"2160h" help:"How long dead letters are kept."`
-	LogLevel            string        `env:"RECAPITO_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
-	LogFormat           string        `env:"RECAPITO_LOG_FORMAT" default:"text" help:"text or json."`
+	RedisURL            string         `env:"RECAPITO_REDIS_URL" placeholder:"URL" help:"redis://, rediss://, redis-sentinel:// or redis-cluster://; by default in this process."`
+	RedisURLFile        string         `env:"RECAPITO_REDIS_URL_FILE" placeholder:"PATH" help:"Read that URL from a file."`
+	AdminKey            string         `env:"RECAPITO_ADMIN_KEY" placeholder:"KEY" help:"At least 24 characters. Generated with SQLite."`
+	AdminKeyFile        string         `env:"RECAPITO_ADMIN_KEY_FILE" placeholder:"PATH" help:"Read that key from a file."`
+	AllowNetworks       []string       `env:"RECAPITO_ALLOW_NETWORKS" placeholder:"CIDR" help:"Networks that the URL guard lets through."`
+	AllowHTTP           bool           `env:"RECAPITO_ALLOW_HTTP" help:"Accept http:// URLs."`
+	Dev                 bool           `env:"RECAPITO_DEV" help:"Allow http://, loopback and private networks."`
+	PublicURL           string         `env:"RECAPITO_PUBLIC_URL" placeholder:"URL" help:"The base of portal links; by default the listen address."`
+	Concurrency         int            `env:"RECAPITO_CONCURRENCY" default:"${concurrency}" help:"Attempts in flight in one worker; fewer if its open-file limit is low."`
+	DisableAfter        time.Duration  `env:"RECAPITO_DISABLE_AFTER" placeholder:"DURATION" help:"Switch off an endpoint that has only failed for this long."`
+	Retention           *time.Duration `env:"RECAPITO_RETENTION" placeholder:"DURATION" help:"How long finished deliveries and events are kept; by default 720h, or longer if a process was last given more."`
+	DeadLetterRetention *time.Duration `env:"RECAPITO_DEAD_LETTER_RETENTION" placeholder:"DURATION" help:"How long dead letters are kept; by default 2160h, or likewise longer."`
+	LogLevel            string         `env:"RECAPITO_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
+	LogFormat           string         `env:"RECAPITO_LOG_FORMAT" default:"text" help:"text or json."`
 }
 
 const (
@@ -112,8 +112,8 @@ func (c *Config) check(role Role) error {
 	require(c.embedded() || c.EncryptionKey != "", "RECAPITO_ENCRYPTION_KEY: is required with PostgreSQL; make one with: openssl rand -base64 32")
 	require(c.Concurrency >= 1 && c.Concurrency <= maxConcurrency, "RECAPITO_CONCURRENCY: is %d; it must be from 1 to %d", c.Concurrency, maxConcurrency)
 	require(c.DisableAfter >= 0, "RECAPITO_DISABLE_AFTER: is %v; give a duration such as 72h, or leave it unset", c.DisableAfter)
-	require(c.Retention >= time.Second, "RECAPITO_RETENTION: is %v; give a duration of at least 1s, such as 720h", c.Retention)
-	require(c.DeadLetterRetention >= time.Second, "RECAPITO_DEAD_LETTER_RETENTION: is %v; give a duration of at least 1s, such as 2160h", c.DeadLetterRetention)
+	require(c.Retention == nil || *c.Retention >= time.Second, "RECAPITO_RETENTION: is %v; give a duration of at least 1s, such as 720h", c.Retention)
+	require(c.DeadLetterRetention == nil || *c.DeadLetterRetention >= time.Second, "RECAPITO_DEAD_LETTER_RETENTION: is %v; give a duration of at least 1s, such as 2160h", c.DeadLetterRetention)
 	if c.PublicURL != "" {
 		u, err := url.Parse(c.PublicURL)
 		require(err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment == "",
@@ -147,6 +147,10 @@ func (c *Config) logger(out io.Writer) (*slog.Logger, error) {
 	}
 	format, err := webhook.Choose("RECAPITO_LOG_FORMAT", c.LogFormat, "text", "json")
 	return telemetry.NewLogger(out, level, format == "json"), err
+}
+
+func (c *Config) retention() store.Retention {
+	return store.Retention{Finished: webhook.ValueOr(c.Retention, 0), DeadLetters: webhook.ValueOr(c.DeadLetterRetention, 0)}
 }
 
 func (c *Config) address(role Role) string {

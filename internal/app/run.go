@@ -70,6 +70,9 @@ func Run(ctx context.Context, role Role, config Config, stdout, stderr io.Writer
 	}
 	defer closeDatabase()
 	p.db = db
+	if err := db.SaveRetention(ctx, p.retention()); err != nil {
+		return fmt.Errorf("store the retention: %w", err)
+	}
 	if p.generatedKey = p.AdminKey == "" && p.embedded(); p.generatedKey {
 		if p.AdminKey, err = p.keptKey(AdminKeyFile, newAdminKey); err != nil {
 			return err
@@ -147,9 +150,7 @@ func (p *process) run(ctx context.Context, stdout io.Writer) error {
 		})
 	}
 	parts.Go(func() error {
-		p.queue.Lead(ctx, p.db, worker, chores.New(p.db, p.queue.Report, chores.Settings{
-			Retention: p.Retention, DeadLetterRetention: p.DeadLetterRetention, DisableAfter: p.DisableAfter,
-		}))
+		p.queue.Lead(ctx, p.db, worker, chores.New(p.db, p.queue.Report, chores.Settings{Retention: p.retention(), DisableAfter: p.DisableAfter}))
 		return nil
 	})
 	base := ""
@@ -166,7 +167,7 @@ func (p *process) serve(ctx context.Context, listener net.Listener, base string)
 	if p.role.API {
 		settings := dispatch.Settings{
 			AdminKey: p.AdminKey, PublicURL: strings.TrimRight(cmp.Or(p.PublicURL, base), "/"),
-			CheckURL: p.guard.CheckURL, Retention: p.Retention,
+			CheckURL: p.guard.CheckURL, Retention: p.retention(),
 		}
 		server := api.New(dispatch.New(p.db, p.queue.Report, settings), p.db, p.queue)
 		defer server.Close()

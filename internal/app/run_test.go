@@ -25,7 +25,7 @@ func TestRunLeavesNoGoroutineBehind(t *testing.T) {
 
 	config := Config{
 		Listen: stack.FreeAddress(), Storage: Storage{DataDir: t.TempDir()}, AdminKey: stack.AdminKey, Dev: true,
-		Concurrency: 10, Retention: time.Hour, DeadLetterRetention: time.Hour, LogLevel: "info", LogFormat: "text",
+		Concurrency: 10, LogLevel: "info", LogFormat: "text",
 	}
 	ended := make(chan error)
 	go func() { ended <- Run(ctx, Serve, config, io.Discard, io.Discard) }()

@@ -21,7 +21,7 @@ const (
 
 // Settings are the operator's choices.
 type Settings struct {
-	Retention, DeadLetterRetention time.Duration
+	Retention store.Retention
 	// DisableAfter is zero for never.
 	DisableAfter time.Duration
 }

@@ -80,7 +80,9 @@ func (c *Chores) backfillStep(ctx context.Context, job *store.Job) ([]webhook.Wa
 		}
 		step.Reached = event.Key
 		matcher := webhook.NewMatcher(event)
-		if matches, _ := matcher.Matches(endpoint); matches {
+		if match, err := matcher.Match(ctx, endpoint); err != nil {
+			return nil, err
+		} else if match.Wanted {
 			deliveries = append(deliveries, webhook.NewDelivery(event, endpoint))
 		} else if matcher.Subscribed(endpoint) {
 			step.Passed++

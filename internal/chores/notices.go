@@ -32,9 +32,14 @@ func (c *Chores) publishNotices(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if event != nil {
-				entries = append(entries, dispatch.Match(tenants[notice.Tenant], event))
+			if event == nil {
+				continue
 			}
+			entry, err := dispatch.Match(ctx, tenants[notice.Tenant], event)
+			if err != nil {
+				return err
+			}
+			entries = append(entries, entry)
 		}
 		wakes, err := c.db.PublishNotices(ctx, notices, entries)
 		c.report(webhook.News{Wakes: wakes})

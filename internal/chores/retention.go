@@ -1,6 +1,7 @@
 package chores
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -15,15 +16,19 @@ const idempotencyHolds = 24 * time.Hour
 
 // retentionPause is short enough that the database grows by only a small part between rounds.
 func (c *Chores) retentionPause() time.Duration {
-	return min(max(min(c.settings.Retention, c.settings.DeadLetterRetention)/10, time.Second), 10*time.Minute)
+	const longest = 10 * time.Minute
+	given := c.settings.Retention
+	return min(max(min(cmp.Or(given.Finished/10, longest), cmp.Or(given.DeadLetters/10, longest)), time.Second), longest)
 }
 
 func (c *Chores) removeOld(ctx context.Context) error {
-	now := time.Now()
-	cutoffs := store.Cutoffs{
-		Finished: now.Add(-c.settings.Retention), DeadLetters: now.Add(-c.settings.DeadLetterRetention), Idempotent: now.Add(-idempotencyHolds),
+	retention, err := c.db.Retention(ctx, c.settings.Retention)
+	if err != nil {
+		return err
 	}
-	if err := c.removeOldDeliveries(ctx, cutoffs); err != nil {
+	now := time.Now()
+	cutoffs := store.Cutoffs{Finished: now.Add(-retention.Finished), DeadLetters: now.Add(-retention.DeadLetters), Idempotent: now.Add(-idempotencyHolds)}
+	if err := c.removeOldDeliveries(ctx, cutoffs, retention.Finished); err != nil {
 		return err
 	}
 	tenants, err := c.db.TenantsWithOldEvents(ctx, cutoffs)
@@ -40,9 +45,9 @@ func (c *Chores) removeOld(ctx context.Context) error {
 	return c.db.RemoveLeftovers(ctx, cutoffs, now)
 }
 
-func (c *Chores) removeOldDeliveries(ctx context.Context, cutoffs store.Cutoffs) (err error) {
+func (c *Chores) removeOldDeliveries(ctx context.Context, cutoffs store.Cutoffs, longestWait time.Duration) (err error) {
 	expiry := store.Ending{
-		Status: wire.DeadLetter, ErrorCode: wire.Expired, ErrorMessage: fmt.Sprintf("it was kept waiting for longer than %v", c.settings.Retention),
+		Status: wire.DeadLetter, ErrorCode: wire.Expired, ErrorMessage: fmt.Sprintf("it was kept waiting for longer than %v", longestWait),
 	}
 	for old := (store.OldDeliveries{More: true}); old.More; {
 		if old, err = c.db.OldDeliveries(ctx, cutoffs, old.Reached, stepRows); err != nil {

@@ -17,10 +17,10 @@ type Send struct {
 	Type string `arg:"" optional:"" help:"The event's type, or a file that ends in .jsonl or .ndjson."`
 	Data string `arg:"" optional:"" default:"{}" help:"Its JSON data, or @path to read that from a file."`
 
-	File           string            `short:"f" placeholder:"PATH" help:"A JSON Lines file with an event on each line; - is standard input."`
+	File           []string          `short:"f" sep:"none" placeholder:"PATH" help:"A JSON Lines file with an event on each line; - is standard input."`
 	ID             string            `help:"Your own id for the event."`
 	Label          map[string]string `mapsep:"none" placeholder:"NAME=VALUE" help:"A label. Repeat it for more."`
-	IdempotencyKey string            `help:"A repeat with this key sends nothing new. For a file, a new key makes a rerun send it again."`
+	IdempotencyKey string            `help:"A repeat with this key sends nothing new. For a file, a new key sends all of it again."`
 	OrderingKey    string            `help:"An ordered endpoint gets events with one key one at a time."`
 	DeliverAt      wire.Time         `placeholder:"TIME" help:"Send no earlier than this."`
 	Connection
@@ -28,7 +28,7 @@ type Send struct {
 
 // Help gives kong the examples.
 func (*Send) Help() string {
-	return `A file stops at its first bad line. Mend that line and run it again: nothing is sent twice.
+	return `A file stops at its first bad line. Mend that line, or append more, and run it again: nothing is sent twice.
 
 Examples:
 
@@ -39,14 +39,17 @@ Examples:
 
 // Run implements the command.
 func (c *Send) Run(s *Session) error {
-	if c.File == "" && slices.Contains([]string{".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(c.Type))) {
-		c.File, c.Type = c.Type, ""
+	if slices.Contains([]string{".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(c.Type))) {
+		c.File, c.Type = append(c.File, c.Type), ""
 	}
-	if c.File != "" {
+	if len(c.File) > 0 {
+		if len(c.File) > 1 || c.Data != "{}" {
+			return UsageError("give one file, and nothing after it; run the command once for each")
+		}
 		if c.Type+c.ID+c.OrderingKey != "" || len(c.Label) > 0 || !c.DeliverAt.IsZero() {
 			return UsageError("each line of a file gives its own type, id, labels, orderingKey and deliverAt; leave them out here")
 		}
-		return sendFile(s, c.File, c.IdempotencyKey)
+		return sendFile(s, c.File[0], c.IdempotencyKey)
 	}
 	if info, err := os.Stat(c.Type); c.Type == "" || strings.ContainsAny(c.Type, `{"`) || err == nil && !info.IsDir() {
 		return UsageError("give an event's type and then its data, or --file and a path; see recapito send --help")

@@ -1,16 +1,14 @@
 package cli
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/mattn/go-isatty"
@@ -20,49 +18,48 @@ import (
 	"github.com/recapito-dev/recapito/wire"
 )
 
-const (
-	batchBytes   = 2 << 20
-	maxLineBytes = 2 * webhook.MaxDataBytes
-)
+const batchBytes = 2 << 20
 
-// upload sends a JSON Lines file in batches, in bounded memory.
-type upload struct {
+// fileSender sends a JSON Lines file in batches, in bounded memory.
+type fileSender struct {
 	session *Session
-	// chain is the hash of the file so far, and each line's idempotency key. So a rerun repeats the keys
-	// up to the first line that was changed, and equal lines still get different ones.
-	chain [sha256.Size]byte
+	upload  *upload
 
-	events []wire.NewEvent
-	lines  []int
-	bytes  int
+	events    []wire.NewEvent
+	positions []position
+	bytes     int
 
-	sent uploadSummary
+	accepted position
+	summary  fileSummary
 }
 
-type uploadSummary struct {
+// fileSummary counts repeats among its events, and their first deliveries among its deliveries.
+type fileSummary struct {
 	Events     int `json:"events"`
 	Deliveries int `json:"deliveries"`
+	Repeats    int `json:"repeats"`
 }
 
 func sendFile(s *Session, path, salt string) error {
-	file, err := open(path)
+	content, closeFile, err := openToReread(path)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	size := int64(-1)
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
-		size = info.Size()
+	defer closeFile()
+	f := &fileSender{session: s}
+	name := webhook.Excerpt(url.PathEscape(filepath.Base(path)), 255)
+	if f.upload, err = findUpload(s, name, io.NewSectionReader(content, 0, content.Size()), salt); err != nil {
+		return err
 	}
-	bar := progressBar(size, progressbar.OptionShowBytes(true))
-	u := &upload{session: s, chain: sha256.Sum256([]byte(salt))}
-	err = u.send(asText(io.TeeReader(file, bar)))
+	bar := progressBar(max(content.Size(), 1), progressbar.OptionShowBytes(true))
+	err = f.send(io.TeeReader(content, bar), salt)
 	_ = bar.Clear()
 	if err != nil {
-		return fmt.Errorf("%w (%d events before it are accepted; running this again doubles none)", err, u.sent.Events)
+		return fmt.Errorf("%w (%d events before it are accepted; running this again doubles none)", err, f.summary.Events)
 	}
-	return show(s, u.sent, nil, func(sent uploadSummary) [][]string {
-		return [][]string{{fmt.Sprintf("Accepted %d events, with %d deliveries. Any that were sent before are counted, and not sent again.", sent.Events, sent.Deliveries)}}
+	return show(s, f.summary, nil, func(sent fileSummary) [][]string {
+		return [][]string{{fmt.Sprintf("Accepted %d events, with %d deliveries. %d were repeats of events sent before, and are not sent again.",
+			sent.Events, sent.Deliveries, sent.Repeats)}}
 	})
 }
 
@@ -73,72 +70,76 @@ func progressBar(total int64, options ...progressbar.Option) *progressbar.Progre
 		progressbar.OptionSetVisibility(isatty.IsTerminal(os.Stderr.Fd())))...)
 }
 
-func (u *upload) send(text io.Reader) error {
-	scanner := bufio.NewScanner(text)
-	scanner.Buffer(nil, maxLineBytes)
-	number := 1
-	for ; scanner.Scan(); number++ {
-		line := bytes.TrimSpace(scanner.Bytes())
-		if len(line) == 0 {
-			continue
+func (f *fileSender) send(content io.Reader, salt string) error {
+	for l, err := range lines(content, salt) {
+		if err == nil {
+			err = f.add(l)
 		}
-		if err := u.add(line, number); err != nil {
-			return cmp.Or(u.flush(), fmt.Errorf("line %d: %w", number, err))
+		if err != nil {
+			return cmp.Or(f.flush(), err)
 		}
-		if len(u.events) == webhook.MaxBatchEvents || u.bytes >= batchBytes {
-			if err := u.flush(); err != nil {
+		if len(f.events) == webhook.MaxBatchEvents || f.bytes >= batchBytes {
+			if err := f.flush(); err != nil {
 				return err
 			}
 		}
 	}
-	err := scanner.Err()
-	if errors.Is(err, bufio.ErrTooLong) {
-		err = fmt.Errorf("line %d: is longer than 2 MiB; put one event on each line, with at most 1 MiB of data", number)
-	}
-	return cmp.Or(u.flush(), err)
-}
-
-func (u *upload) add(line []byte, number int) error {
-	var in wire.NewEvent
-	if err := webhook.Decode(line, &in); err != nil {
-		return fmt.Errorf("%w; each line must be one whole event, such as {\"type\":\"order.paid\",\"data\":{}}", err)
-	}
-	if _, err := webhook.NewEvent("", in); err != nil {
+	if err := f.flush(); err != nil || f.summary.Events == 0 {
 		return err
 	}
-	u.chain = sha256.Sum256(append(u.chain[:], line...))
-	if in.ID == "" && in.IdempotencyKey == "" {
-		in.IdempotencyKey = "file_" + hex.EncodeToString(u.chain[:16])
+	return f.upload.note(f.accepted, true)
+}
+
+func (f *fileSender) add(l line) error {
+	var in wire.NewEvent
+	if err := webhook.Decode(l.text, &in); err != nil {
+		return fmt.Errorf(`line %d: %w; each line must be one whole event, such as {"type":"order.paid","data":{}}`, l.number, err)
 	}
-	u.events, u.lines, u.bytes = append(u.events, in), append(u.lines, number), u.bytes+len(line)
+	if _, err := webhook.NewEvent("", in); err != nil {
+		return fmt.Errorf("line %d: %w", l.number, err)
+	}
+	if in.ID == "" && in.IdempotencyKey == "" {
+		in.IdempotencyKey = f.upload.key(l)
+	}
+	f.events, f.positions, f.bytes = append(f.events, in), append(f.positions, l.position), f.bytes+len(l.text)
 	return nil
 }
 
-func (u *upload) flush() error {
-	err := u.publish(u.events, u.lines)
-	u.events, u.lines, u.bytes = u.events[:0], u.lines[:0], 0
+// flush notes a batch before it is sent, since after a lost answer it may be stored.
+func (f *fileSender) flush() error {
+	if len(f.events) == 0 {
+		return nil
+	}
+	if err := f.upload.note(f.positions[len(f.positions)-1], false); err != nil {
+		return err
+	}
+	err := f.publish(f.events, f.positions)
+	f.events, f.positions, f.bytes = f.events[:0], f.positions[:0], 0
+	if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.StatusCode/100 == 4 {
+		return errors.Join(err, f.upload.note(f.accepted, false)) // the rest was not stored, and may be mended
+	}
 	return err
 }
 
 // publish halves a batch that is refused, until it has sent all that comes before the line at fault.
-func (u *upload) publish(events []wire.NewEvent, lines []int) error {
-	if len(events) == 0 {
-		return nil
-	}
-	accepted, err := u.session.api.PublishBatch(u.session.ctx, events)
+func (f *fileSender) publish(events []wire.NewEvent, positions []position) error {
+	accepted, repeats, err := f.session.api.PublishBatchCounting(f.session.ctx, events)
 	if refusal, ok := errors.AsType[*wire.Error](err); ok && (refusal.StatusCode == http.StatusConflict || refusal.StatusCode == http.StatusRequestEntityTooLarge) {
 		if len(events) == 1 {
-			return fmt.Errorf("line %d: %w", lines[0], err)
+			return fmt.Errorf("line %d: %w", positions[0].number, err)
 		}
 		half := len(events) / 2
-		if err := u.publish(events[:half], lines[:half]); err != nil {
+		if err := f.publish(events[:half], positions[:half]); err != nil {
 			return err
 		}
-		return u.publish(events[half:], lines[half:])
+		return f.publish(events[half:], positions[half:])
 	}
+	if err != nil {
+		return err
+	}
+	f.accepted, f.summary.Events, f.summary.Repeats = positions[len(positions)-1], f.summary.Events+len(accepted), f.summary.Repeats+repeats
 	for _, event := range accepted {
-		u.sent.Events++
-		u.sent.Deliveries += len(event.Deliveries)
+		f.summary.Deliveries += len(event.Deliveries)
 	}
-	return err
+	return nil
 }

@@ -185,13 +185,15 @@ func (s *Service) DryRun(ctx context.Context, tenantID, id string, in wire.NewEv
 		return run, err
 	}
 	matcher := webhook.NewMatcher(event)
-	matches, err := matcher.Matches(endpoint)
+	match, err := matcher.Match(ctx, endpoint)
 	switch {
 	case err != nil:
-		return wire.DryRun{Reason: "the filter could not be evaluated: " + webhook.Excerpt(err.Error(), 300)}, nil
+		return run, err
+	case match.FilterError != "":
+		return wire.DryRun{Reason: "the filter could not be evaluated: " + match.FilterError}, nil
 	case !matcher.Subscribed(endpoint):
 		return wire.DryRun{Reason: "none of the endpoint's events covers this type"}, nil
-	case !matches:
+	case !match.Wanted:
 		return wire.DryRun{Reason: "the filter gave false"}, nil
 	}
 	run.Matches = true

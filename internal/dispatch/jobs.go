@@ -58,8 +58,12 @@ func (s *Service) Backfill(ctx context.Context, tenant, id string, in wire.Backf
 	if err := setTimeRange(&f, in.Since, in.Until); err != nil {
 		return wire.Job{}, err
 	}
+	retention, err := s.db.Retention(ctx, s.settings.Retention)
+	if err != nil {
+		return wire.Job{}, err
+	}
 	// An older event may be kept for another's dead letter, while the proof that this endpoint got it is gone.
-	if oldest := webhook.FirstIDAt(time.Now().Add(-s.settings.Retention)); f.After.Compare(oldest) < 0 {
+	if oldest := webhook.FirstIDAt(time.Now().Add(-retention.Finished)); f.After.Compare(oldest) < 0 {
 		f.After = oldest
 	}
 	job := newJob(store.BackfillJob, f)

@@ -20,25 +20,28 @@ const (
 	deliveryBytes = 300
 )
 
+// Published is the answer for each event of a publish.
+type Published struct {
+	Events []wire.Accepted
+	// Repeats counts those that were stored before, and got their first answer.
+	Repeats int
+}
+
 // Publish returns once the event and its deliveries are committed.
-func (s *Service) Publish(ctx context.Context, tenant string, in wire.NewEvent) (wire.Accepted, error) {
+func (s *Service) Publish(ctx context.Context, tenant string, in wire.NewEvent) (Published, error) {
 	event, err := webhook.NewEvent(tenant, in)
 	if err != nil {
-		return wire.Accepted{}, err
+		return Published{}, err
 	}
 	event.Fingerprint(0)
-	answers, err := s.publish(ctx, tenant, []*webhook.Event{event})
-	if err != nil {
-		return wire.Accepted{}, err
-	}
-	return answers[0], nil
+	return s.publish(ctx, tenant, []*webhook.Event{event})
 }
 
 // PublishBatch commits all of the events or none. With a batchKey, each event that has no key gets one
 // from that and its place.
-func (s *Service) PublishBatch(ctx context.Context, tenant, batchKey string, batch []wire.NewEvent) ([]wire.Accepted, error) {
+func (s *Service) PublishBatch(ctx context.Context, tenant, batchKey string, batch []wire.NewEvent) (Published, error) {
 	if len(batch) == 0 {
-		return nil, webhook.Invalid("events", "is required, with 1 to %d events", webhook.MaxBatchEvents)
+		return Published{}, webhook.Invalid("events", "is required, with 1 to %d events", webhook.MaxBatchEvents)
 	}
 	events := make([]*webhook.Event, len(batch))
 	for i, in := range batch {
@@ -52,7 +55,7 @@ func (s *Service) PublishBatch(ctx context.Context, tenant, batchKey string, bat
 			refusal.Field = fmt.Sprintf("events[%d].%s", i, refusal.Field)
 		}
 		if err != nil {
-			return nil, err
+			return Published{}, err
 		}
 		events[i].Fingerprint(keyedBatchSize)
 	}
@@ -60,58 +63,31 @@ func (s *Service) PublishBatch(ctx context.Context, tenant, batchKey string, bat
 }
 
 // publish matches against cached endpoints. If the commit finds that they have changed, it matches again.
-func (s *Service) publish(ctx context.Context, tenantID string, events []*webhook.Event) (answers []wire.Accepted, err error) {
+func (s *Service) publish(ctx context.Context, tenantID string, events []*webhook.Event) (published Published, err error) {
 	endSpan := telemetry.TracePublish(ctx, events)
 	defer func() { endSpan(err) }()
 	tenant, err := s.db.CachedTenant(ctx, tenantID)
 	if err != nil {
-		return nil, err
+		return Published{}, err
 	}
-	answers, err = s.matchAndStore(ctx, &store.Publication{Tenant: tenant}, events)
+	published, err = s.matchAndStore(ctx, &store.Publication{Tenant: tenant}, events)
 	if stale, ok := errors.AsType[*store.StaleError](err); ok {
 		if tenant, err = s.db.TenantAt(ctx, tenantID, stale.Current); err != nil {
-			return nil, err
+			return Published{}, err
 		}
 		return s.matchAndStore(ctx, &store.Publication{Tenant: tenant, Fresh: true}, events)
 	}
-	return answers, err
+	return published, err
 }
 
-func (s *Service) matchAndStore(ctx context.Context, p *store.Publication, events []*webhook.Event) ([]wire.Accepted, error) {
-	deliveries, labels := 0, 0
-	for _, event := range events {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		entry := Match(p.Tenant, event)
-		if deliveries += len(entry.Deliveries); deliveries > webhook.MaxBatchDeliveries {
-			return nil, webhook.TooLarge("events", "makes more than %d deliveries; send smaller batches", webhook.MaxBatchDeliveries)
-		}
-		if labels += len(entry.Deliveries) * len(event.Labels); labels > webhook.MaxBatchLabels {
-			return nil, webhook.TooLarge("events", "makes deliveries with more than %d labels in all; send smaller batches", webhook.MaxBatchLabels)
-		}
-		p.Entries = append(p.Entries, entry)
+func (s *Service) matchAndStore(ctx context.Context, p *store.Publication, events []*webhook.Event) (_ Published, err error) {
+	if p.Entries, err = matchAll(ctx, p.Tenant, events); err != nil {
+		return Published{}, err
 	}
 	return s.store(ctx, p)
 }
 
-// Match plans a delivery of event to each of the tenant's active endpoints that wants it.
-func Match(tenant *store.Tenant, event *webhook.Event) *store.Entry {
-	entry, matcher := &store.Entry{Event: event}, webhook.NewMatcher(event)
-	for _, endpoint := range tenant.Endpoints {
-		if !endpoint.Active() {
-			continue
-		}
-		if matches, err := matcher.Matches(endpoint); matches {
-			entry.Deliveries = append(entry.Deliveries, webhook.NewDelivery(event, endpoint))
-		} else if err != nil {
-			entry.FilterErrors = append(entry.FilterErrors, store.FilterError{Endpoint: endpoint.Key, Message: webhook.Excerpt(err.Error(), 300)})
-		}
-	}
-	return entry
-}
-
-func (s *Service) store(ctx context.Context, p *store.Publication) ([]wire.Accepted, error) {
+func (s *Service) store(ctx context.Context, p *store.Publication) (Published, error) {
 	weight := 0
 	for _, entry := range p.Entries {
 		weight += len(entry.Event.Data) + deliveryBytes*len(entry.Deliveries)*(1+len(entry.Event.Labels))
@@ -121,18 +97,20 @@ func (s *Service) store(ctx context.Context, p *store.Publication) ([]wire.Accep
 		group = &s.large
 	}
 	if err := group.Do(ctx, p, weight); err != nil {
-		return nil, err
+		return Published{}, err
 	}
 	if p.Refused != nil {
-		return nil, p.Refused
+		return Published{}, p.Refused
 	}
-	answers := make([]wire.Accepted, len(p.Entries))
+	published := Published{Events: make([]wire.Accepted, len(p.Entries))}
 	for i, entry := range p.Entries {
-		if answers[i] = entry.Answer; !entry.Repeat {
+		if published.Events[i] = entry.Answer; entry.Repeat {
+			published.Repeats++
+		} else {
 			telemetry.Accepted(len(entry.Deliveries))
 		}
 	}
-	return answers, nil
+	return published, nil
 }
 
 func (s *Service) commit(group []*store.Publication) error {
@@ -156,9 +134,9 @@ func (s *Service) TestEndpoint(ctx context.Context, tenantID, id string) (wire.A
 		Data: fmt.Appendf(nil, `{"message":"This is a test event.","endpointId":%q}`, id),
 	}
 	entry := &store.Entry{Event: event, Deliveries: []*webhook.Delivery{webhook.NewDelivery(event, endpoint)}}
-	answers, err := s.store(ctx, &store.Publication{Tenant: tenant, Fresh: true, Entries: []*store.Entry{entry}})
+	published, err := s.store(ctx, &store.Publication{Tenant: tenant, Fresh: true, Entries: []*store.Entry{entry}})
 	if err != nil {
 		return wire.Accepted{}, err
 	}
-	return answers[0], nil
+	return published.Events[0], nil
 }

@@ -3,7 +3,6 @@ package dispatch
 
 import (
 	"crypto/sha256"
-	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -17,7 +16,7 @@ type Settings struct {
 	AdminKey  string
 	PublicURL string // without a slash at its end
 	CheckURL  webhook.URLCheck
-	Retention time.Duration
+	Retention store.Retention
 }
 
 // Service carries out callers' requests. A tenant given to its methods has been checked by Caller.Tenant.

@@ -19,6 +19,7 @@ func (s *Store) BeginErase(ctx context.Context, job *Job) (wakes []webhook.Wake,
 	err = s.db.write(ctx, touchTenant(tenant),
 		deleteKeys(tenant),
 		query("DELETE FROM secrets WHERE tenant = $1", tenant),
+		query("DELETE FROM uploads WHERE tenant = $1", tenant),
 		query("DELETE FROM jobs WHERE tenant = $1 AND kind <> $2", tenant, EraseJob),
 		query("UPDATE endpoints SET sealed = NULL, version = version + 1 WHERE tenant = $1 RETURNING key, version", tenant).
 			each(func(scan scanner) error {

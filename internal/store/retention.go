@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -8,6 +9,29 @@ import (
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
+
+// Retention is how long rows are kept. In a process's settings, zero is unset.
+type Retention struct{ Finished, DeadLetters time.Duration }
+
+var defaultRetention = Retention{Finished: 720 * time.Hour, DeadLetters: 2160 * time.Hour}
+
+// SaveRetention stores what a process was given, for those that were given nothing.
+func (s *Store) SaveRetention(ctx context.Context, given Retention) error {
+	return s.db.write(ctx,
+		query("UPDATE deployment SET retention = $1 WHERE $2", given.Finished.Milliseconds(), given.Finished != 0),
+		query("UPDATE deployment SET dead_letter_retention = $1 WHERE $2", given.DeadLetters.Milliseconds(), given.DeadLetters != 0))
+}
+
+// Retention fills in what a process was not given. Any process may lead, so a worker that is added
+// with no settings must not remove what the others were told to keep.
+func (s *Store) Retention(ctx context.Context, given Retention) (Retention, error) {
+	var finished, deadLetters int64
+	err := s.db.read(ctx, query("SELECT retention, dead_letter_retention FROM deployment").into(&finished, &deadLetters))
+	return Retention{
+		Finished:    cmp.Or(given.Finished, max(defaultRetention.Finished, time.Duration(finished)*time.Millisecond)),
+		DeadLetters: cmp.Or(given.DeadLetters, max(defaultRetention.DeadLetters, time.Duration(deadLetters)*time.Millisecond)),
+	}, err
+}
 
 // Cutoffs are the moments before which rows are old.
 type Cutoffs struct {
@@ -99,15 +123,17 @@ func (s *Store) RemoveOldEvents(ctx context.Context, c Cutoffs, tenant string, a
 		tenant, orFirst(after), reached, orFirst(webhook.FirstIDAt(c.Idempotent))))
 }
 
-// RemoveLeftovers removes old jobs and tallies, expired portal links and sessions, and deleted endpoints that no delivery names.
+// RemoveLeftovers removes old jobs, uploads and tallies, expired portal links and sessions, and deleted endpoints that no delivery names.
 func (s *Store) RemoveLeftovers(ctx context.Context, c Cutoffs, now time.Time) error {
 	var endpoints []webhook.ID
 	if err := s.db.read(ctx, collect(query(`SELECT key FROM endpoints e WHERE sealed IS NULL AND key < $1
 		AND (SELECT 1 FROM deliveries d WHERE d.endpoint_key = e.key ORDER BY d.id LIMIT 1) IS NULL`, orFirst(webhook.FirstIDAt(c.Finished))), &endpoints)); err != nil {
 		return err
 	}
+	old := slices.MinFunc([]time.Time{c.Finished, c.Idempotent}, time.Time.Compare)
 	return s.db.write(ctx, append(removeEndpoints(endpoints),
-		query("DELETE FROM jobs WHERE id < $1 AND status <> 'running'", orFirst(webhook.FirstIDAt(slices.MinFunc([]time.Time{c.Finished, c.Idempotent}, time.Time.Compare)))),
+		query("DELETE FROM jobs WHERE id < $1 AND status <> 'running'", orFirst(webhook.FirstIDAt(old))),
+		query("DELETE FROM uploads WHERE updated_at < $1", old),
 		removeOldTallies(now),
 		query("DELETE FROM ended_sessions WHERE expires_at < $1", now),
 		query("DELETE FROM api_keys WHERE expires_at < $1", now))...)

@@ -92,7 +92,7 @@ func (s *schema) version(ctx context.Context, db *sql.DB) (version int, err erro
 	}
 	var exists bool
 	if err = db.QueryRowContext(ctx, "SELECT to_regclass($1) IS NOT NULL", s.qualifiedVersionTable()).Scan(&exists); err == nil && exists {
-		err = db.QueryRowContext(ctx, "SELECT coalesce(max(version), 0) FROM "+s.qualifiedVersionTable()).Scan(&version) //nolint:gosec // the name is quoted
+		err = db.QueryRowContext(ctx, "SELECT coalesce(max(version), 0) FROM "+s.qualifiedVersionTable()).Scan(&version)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("read the schema's version: %w", err)

@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/recapito-dev/recapito/internal/webhook/filter"
 	"github.com/recapito-dev/recapito/wire"
 )
 
@@ -146,8 +147,8 @@ func settlePolicy(s *wire.EndpointSettings) (err error) {
 		s.BodyTemplate = nil
 	}
 	if s.Filter = OrNil(strings.TrimSpace(ValueOr(s.Filter, ""))); s.Filter != nil {
-		if _, err := compileFilter(*s.Filter); err != nil {
-			return err
+		if err := filter.Check(*s.Filter); err != nil {
+			return Invalid("filter", "%v", err)
 		}
 	}
 	if breaker := s.CircuitBreaker; breaker != nil {

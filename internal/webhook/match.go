@@ -1,20 +1,26 @@
 package webhook
 
 import (
+	"context"
 	"slices"
 	"strings"
+
+	"github.com/recapito-dev/recapito/internal/webhook/filter"
 )
 
 // Matcher tells which endpoints want one event.
 type Matcher struct {
 	lowerType string
 	isNotice  bool
-	input     filterInput
+	input     filter.Input
 }
 
 // NewMatcher prepares to match event against any number of endpoints.
 func NewMatcher(event *Event) *Matcher {
-	return &Matcher{lowerType: strings.ToLower(event.Type), isNotice: IsNotice(event.Type), input: filterInput{event: event}}
+	return &Matcher{
+		lowerType: strings.ToLower(event.Type), isNotice: IsNotice(event.Type),
+		input: filter.Input{Type: event.Type, Labels: event.Labels, Data: event.Data},
+	}
 }
 
 // Subscribed reports whether endpoint's patterns cover the event's type.
@@ -25,16 +31,26 @@ func (m *Matcher) Subscribed(endpoint *Endpoint) bool {
 	})
 }
 
-// Matches reports whether endpoint wants the event. An error says that its filter could not be
-// evaluated, which is no match.
-func (m *Matcher) Matches(endpoint *Endpoint) (bool, error) {
-	if !m.Subscribed(endpoint) {
-		return false, nil
+// Match is whether an endpoint wants an event.
+type Match struct {
+	Wanted bool
+	// FilterError says why the endpoint's filter cannot be evaluated for this event, now or ever.
+	FilterError string
+}
+
+// Match fails only if ctx ends first. Then nothing is known, and the event must not be passed by.
+func (m *Matcher) Match(ctx context.Context, endpoint *Endpoint) (Match, error) {
+	if subscribed := m.Subscribed(endpoint); !subscribed || endpoint.Settings.Filter == nil {
+		return Match{Wanted: subscribed}, nil
 	}
-	if endpoint.Settings.Filter == nil {
-		return true, nil
+	passes, err := m.input.Passes(ctx, *endpoint.Settings.Filter)
+	if err == nil {
+		return Match{Wanted: passes}, nil
 	}
-	return m.input.passes(*endpoint.Settings.Filter)
+	if ctx.Err() != nil {
+		return Match{}, context.Cause(ctx)
+	}
+	return Match{FilterError: Excerpt(err.Error(), 300)}, nil
 }
 
 // matchesPattern lets * stand for any text, dots included.

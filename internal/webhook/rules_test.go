@@ -129,17 +129,6 @@ func TestNoWaitIsCutShort(t *testing.T) {
 	})
 }
 
-func TestFiltersTellBigNumbersApart(t *testing.T) {
-	for filter, want := range map[string]bool{
-		`data.id == 90071992547409931`: true, `data.id == 90071992547409930`: false, `data.n == 2 && data.n * 1.5 == 3.0`: true,
-		`data.?none.orValue(1) == 1`: true, `"x" in labels`: false, `data.list.exists(i, i.s.lowerAscii() == "a")`: true,
-	} {
-		got, err := (&filterInput{event: &Event{Data: []byte(`{"id":90071992547409931,"n":2,"list":[{"s":"A"}]}`)}}).passes(filter)
-		require.NoError(t, err, filter)
-		require.Equal(t, want, got, filter)
-	}
-}
-
 func TestTheSuccessRateCoversTheLatestAttempts(t *testing.T) {
 	var h Health
 	require.Nil(t, h.SuccessRate())

@@ -1,0 +1,35 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/recapito-dev/recapito/wire"
+)
+
+// PutUpload stores a file's progress.
+func (s *Store) PutUpload(ctx context.Context, tenant string, u wire.Upload) error {
+	return s.db.write(ctx, query(`INSERT INTO uploads (tenant, id, name, first_line, digest, finished, updated_at) VALUES ($1, $2, $3, $4, $5, $6, $7)
+		ON CONFLICT (tenant, id) DO UPDATE SET name = excluded.name, first_line = excluded.first_line, digest = excluded.digest,
+			finished = excluded.finished, updated_at = excluded.updated_at`,
+		tenant, u.ID, u.Name, u.FirstLine, u.Digest, u.Finished, u.UpdatedAt.Std()))
+}
+
+// Uploads lists uploads, all or those with one first line, the latest changed first.
+func (s *Store) Uploads(ctx context.Context, tenant, firstLine string, beforeTime time.Time, beforeID string, limit int) (uploads []wire.Upload, err error) {
+	var where conditions
+	where.add("tenant = ? AND (updated_at, id) < (?, ?)", tenant, beforeTime, beforeID)
+	if firstLine != "" {
+		where.add("first_line = ?", firstLine)
+	}
+	err = s.db.browse(ctx, query(fmt.Sprintf("SELECT id, name, first_line, digest, finished, updated_at FROM uploads WHERE %s ORDER BY updated_at DESC, id DESC LIMIT %d",
+		strings.Join(where.terms, " AND "), limit), where.args...).each(func(scan scanner) error {
+		var u wire.Upload
+		err := scan(&u.ID, &u.Name, &u.FirstLine, &u.Digest, &u.Finished, (*time.Time)(&u.UpdatedAt))
+		uploads = append(uploads, u)
+		return err
+	}))
+	return uploads, err
+}
