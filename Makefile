@@ -37,11 +37,12 @@ fuzz: ## Fuzz each parser for FUZZTIME
 		done; \
 	done
 
-lint: ## Run go vet and golangci-lint, with and without the tag real
+lint: ## Run go vet and golangci-lint, with and without the tag real, and shellcheck
 	go vet ./...
 	go vet -tags real ./e2e
 	golangci-lint run ./...
 	golangci-lint run --build-tags real ./e2e
+	shellcheck .ci/run deploy/*.sh
 
 bench: ## Measure everything in docs/performance.md, or only the suites in BENCH
 	go run ./bench $(BENCH)

@@ -1,26 +1,24 @@
 # docker compose up --scale worker=3
+# docker compose exec api cat /keys/admin.key
 #
-# Only the API is published, and only on this machine's loopback. The three defaults below are for
-# trying it out: set your own in .env before the first start of anything that others can reach.
-x-secrets:
-  admin-key: &admin-key ${RECAPITO_ADMIN_KEY:-local-only-admin-key-change-me}
-  encryption-key: &encryption-key ${RECAPITO_ENCRYPTION_KEY:-bG9jYWwtb25seSBrZXksIHBsZWFzZSBjaGFuZ2UgbWU=}
-  postgres-password: &postgres-password ${POSTGRES_PASSWORD:-local-only}
-
+# Only the API is published, and only on this machine's loopback. The first start generates the keys into the
+# volume "keys". Back it up: without its encryption.key, the endpoints in the database cannot be read.
 x-settings: &settings
-  RECAPITO_DATABASE_URL: postgres://recapito@postgres/recapito?sslmode=disable
-  PGPASSWORD: *postgres-password
+  RECAPITO_DATABASE_URL_FILE: /keys/database-url
   RECAPITO_REDIS_URL: redis://redis
-  RECAPITO_ENCRYPTION_KEY: *encryption-key
-  # These two are for the demo receiver alone. Remove them with it.
-  RECAPITO_ALLOW_NETWORKS: 172.29.250.10/32
-  RECAPITO_ALLOW_HTTP: "true"
+  RECAPITO_ENCRYPTION_KEY_FILE: /keys/encryption.key
+  # These are unset unless .env has them.
+  RECAPITO_DECRYPTION_KEYS: ${RECAPITO_DECRYPTION_KEYS:-}
+  RECAPITO_ALLOW_NETWORKS: ${RECAPITO_ALLOW_NETWORKS:-}
+  RECAPITO_ALLOW_HTTP: ${RECAPITO_ALLOW_HTTP:-}
+  RECAPITO_PUBLIC_URL: ${RECAPITO_PUBLIC_URL:-}
 
 x-recapito: &recapito
   build: .
   restart: unless-stopped
   stop_grace_period: 15s
   networks: [stores, outside]
+  volumes: ["keys:/keys:ro"]
   depends_on:
     postgres: {condition: service_healthy}
     redis: {condition: service_healthy}
@@ -29,14 +27,27 @@ x-recapito: &recapito
     interval: 5s
 
 services:
+  keys:
+    image: postgres:17-alpine # any image with a shell would do, and this one is needed anyway
+    entrypoint: [sh, /compose-keys.sh, /keys, /var/lib/postgresql/data]
+    network_mode: none
+    volumes: ["keys:/keys", "postgres:/var/lib/postgresql/data:ro", "./deploy/compose-keys.sh:/compose-keys.sh:ro,z"]
+    environment:
+      RECAPITO_ADMIN_KEY: ${RECAPITO_ADMIN_KEY:-}
+      RECAPITO_ENCRYPTION_KEY: ${RECAPITO_ENCRYPTION_KEY:-}
+      RECAPITO_DECRYPTION_KEYS: ${RECAPITO_DECRYPTION_KEYS:-}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-}
+
   postgres:
     image: postgres:17-alpine
     restart: unless-stopped
     networks: [stores]
+    depends_on:
+      keys: {condition: service_completed_successfully}
     environment:
       POSTGRES_USER: recapito
-      POSTGRES_PASSWORD: *postgres-password
-    volumes: ["postgres:/var/lib/postgresql/data"]
+      POSTGRES_PASSWORD_FILE: /keys/postgres-password
+    volumes: ["postgres:/var/lib/postgresql/data", "keys:/keys:ro"]
     healthcheck:
       test: [CMD, pg_isready, -h, 127.0.0.1, -U, recapito]
       interval: 2s
@@ -59,33 +70,18 @@ services:
     ports: ["127.0.0.1:8080:8080"]
     environment:
       <<: *settings
-      RECAPITO_ADMIN_KEY: *admin-key
+      RECAPITO_ADMIN_KEY_FILE: /keys/admin.key
 
   worker:
     <<: *recapito
     command: [worker]
     environment: *settings
 
-  # It adds itself as an endpoint of the tenant "default", and prints what it gets.
-  receiver:
-    build: .
-    command: [listen, --register, --addr, "0.0.0.0:9000", --as, "http://172.29.250.10:9000/"]
-    restart: on-failure
-    networks:
-      outside: {ipv4_address: 172.29.250.10}
-    depends_on:
-      api: {condition: service_healthy}
-    environment:
-      RECAPITO_URL: http://api:8080
-      RECAPITO_ADMIN_KEY: *admin-key
-
 networks:
   stores: {internal: true}
   outside:
-    ipam:
-      # Other containers get addresses from ip_range, so none can take the receiver's.
-      config: [{subnet: 172.29.250.0/24, ip_range: 172.29.250.128/25}]
 
 volumes:
+  keys:
   postgres:
   redis:
