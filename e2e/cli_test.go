@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -123,30 +125,34 @@ func TestFilesThatBeginAlikeAreEachSentWhole(t *testing.T) {
 	term, s := newTerminal(t), newSink(t)
 	term.endpoint(s.URL)
 	term.settings = stack.Settings{"URL": term.URL, "KEY": term.withScopes(wire.ScopePublish).Key, "$GORACE": "atexit_sleep_ms=0"}
-	stored := 0
+	stored, folder := 0, t.TempDir()
 	for _, step := range []struct {
 		why, name, numbers string
 		repeats            int
 	}{
 		{"the first", "a.jsonl", "1 2", 0}, {"another name", "b.jsonl", "1 3", 0}, {"replaced", "a.jsonl", "1 4", 0}, {"again", "a.jsonl", "1 4", 2},
-		{"appended to", "a.jsonl", "1 4 1", 2}, {"the first again", "a.jsonl", "1 2", 2}, {"a shorter one", "a.jsonl", "1", 0},
-		{"a longer one with another name", "c.jsonl", "1 3 5", 0}, {"the same with another name", "d.jsonl", "1 3", 0},
+		{"appended to", "a.jsonl", "1 4 1", 2}, {"and again", "a.jsonl", "1 4 1 9", 3}, {"an older copy", "copies/a.jsonl", "1 4 1", 3},
+		{"replaced by one like an older version", "a.jsonl", "1 4 8", 0}, {"the first again", "a.jsonl", "1 2", 2}, {"a shorter one", "a.jsonl", "1", 0},
+		{"a longer one with another name", "c.jsonl", "1 3 5", 0}, {"a longer one in another folder", "south/b.jsonl", "1 3 6", 0},
+		{"the same with another name", "d.jsonl", "1 3", 0},
+		{"one that stops", "f.jsonl", "7 bad 8", 0}, {"another meanwhile", "g.jsonl", "7 9", 0}, {"a mended copy", "f.fixed", "7 1 8", 1}, {"mended", "f.jsonl", "7 1 8", 3},
 		{"with an id", "e.jsonl", `1 6,"id":"x"`, 0}, {"with another id", "e.jsonl", `1 6,"id":"y"`, 0},
 		{"piped", "-", "1 2", 0}, {"piped again", "-", "1 2", 2}, {"another piped", "-", "1 3", 0},
 	} {
 		var lines strings.Builder
 		for number := range strings.FieldsSeq(step.numbers) {
 			fmt.Fprintf(&lines, "{\"type\":\"a\",\"data\":%s}\n", number)
-			stored++
 		}
-		cmd := exec.Command(binary, "send", "--json", "--file", "-")
-		if cmd.Env, cmd.Stdin = term.settings.Environment(), strings.NewReader(lines.String()); step.name != "-" {
-			cmd.Args[4] = writeFile(t, step.name, lines.String())
-		}
-		output := must(cmd.Output())(t)
-		stored -= step.repeats
+		cmd := exec.Command(binary, "send", "--json", "--file", step.name)
+		cmd.Env, cmd.Stdin, cmd.Dir = term.settings.Environment(), strings.NewReader(lines.String()), folder
+		require.NoError(t, os.MkdirAll(filepath.Join(folder, filepath.Dir(step.name)), 0o700))
+		require.NoError(t, os.WriteFile(filepath.Join(folder, step.name), []byte(lines.String()), 0o600))
+		output, err := cmd.Output()
+		good, _, stops := strings.Cut(step.numbers, "bad")
+		require.Equal(t, stops, err != nil, step.why)
+		stored += len(strings.Fields(good)) - step.repeats
 		require.Equal(t, stored, len(all(t, term.Events(t.Context()))), step.why)
-		require.Contains(t, string(output), fmt.Sprintf(`"repeats":%d`, step.repeats), step.why)
+		require.True(t, stops || strings.Contains(string(output), fmt.Sprintf(`"repeats":%d`, step.repeats)), "%s: %s", step.why, output)
 	}
 	require.Len(t, s.await(stored), stored)
 

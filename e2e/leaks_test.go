@@ -139,7 +139,10 @@ func TestSigningOutEndsEveryCopyOfTheCookie(t *testing.T) {
 	for _, s := range []session{admin, customer, admin} {
 		s.post("/console/sign-out", nil).is(303)
 	}
+	replaced := signIn(tn)
+	replaced.post("/console/sign-in", url.Values{"key": {tn.Key}}).is(303)
 	for range 2 {
+		replaced.get("/console/").is(401)
 		admin.get("/console/").is(401)
 		admin.get("/queues/api/queues").is(401)
 		customer.post("/console/new-endpoint?tenant="+tn.Tenant, url.Values{"url": {unusedURL}}).is(401)

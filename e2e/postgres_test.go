@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"database/sql"
 	"fmt"
 	"net/url"
 	"strings"
@@ -115,6 +116,8 @@ func TestAnApplicationsTablesAreLeftAlone(t *testing.T) {
 	d.exec(t, `CREATE TABLE schema_migrations (version varchar PRIMARY KEY); INSERT INTO schema_migrations VALUES ('20260101');
 		CREATE TABLE events (name text); CREATE TABLE goose_db_version (id serial);
 		ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT SELECT ON TABLES TO PUBLIC`)
+	report := must(d.sql(t).BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelRepeatableRead}))(t) // a long one, which the start must not wait for
+	must(report.Exec("SELECT * FROM events"))(t)
 	d.serve(t)
 	d.delivers(t)
 	db := d.sql(t)

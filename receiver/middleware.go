@@ -44,8 +44,8 @@ func Middleware(verifier Verifier, store Store) func(http.Handler) http.Handler 
 				next.ServeHTTP(w, r)
 				return
 			}
-			// One event may reach several endpoints of one server, which differ in their path or query.
-			key := r.URL.RequestURI() + " " + webhook.TenantID + " " + webhook.ID
+			// One event may reach several endpoints that are paths of one server.
+			key := r.URL.EscapedPath() + " " + webhook.TenantID + " " + webhook.ID
 			if _, busy := handling.LoadOrStore(key, true); busy {
 				http.Error(w, "this webhook is being handled", http.StatusConflict)
 				return

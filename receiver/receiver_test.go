@@ -84,18 +84,6 @@ func serve(t *testing.T, handle http.HandlerFunc) func(*webhook.Delivery) int {
 	}
 }
 
-func TestOneEventReachesEachEndpointOfAServer(t *testing.T) {
-	handled := 0
-	server := Middleware(Verifier{Secrets: []string{secret}}, NewMemoryStore(time.Hour))(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { handled++ }))
-	header, body := sign(t, newDelivery(t, "mailingcore", "", "1"), time.Now())
-	for _, target := range []string{"/a", "/b", "/b?shop=1", "/b?shop=2", "/b?shop=2"} {
-		request := httptest.NewRequest(http.MethodPost, target, strings.NewReader(string(body)))
-		request.Header = header
-		server.ServeHTTP(httptest.NewRecorder(), request)
-	}
-	require.Equal(t, 4, handled)
-}
-
 func TestAWebhookIsSeenOnlyOnceItsHandlerHasSucceeded(t *testing.T) {
 	for _, profile := range webhook.ProfileNames() {
 		for _, template := range []string{"", `{"id":"an order's","n":"{{data}}","_meta":{"executionId":"{{delivery.id}}"}}`} {

@@ -3,10 +3,13 @@ package wire
 // UploadProgress is how far a file of events has been sent. With it, a later run on any machine can
 // tell the same file, mended or appended to, from another that begins alike.
 type UploadProgress struct {
-	Name      string `json:"name" doc:"The file's name."`
+	Series    string `json:"series" doc:"The same for every version of one file."`
+	Name      string `json:"name" doc:"A hash of the file's name."`
+	Path      string `json:"path" doc:"A hash of its whole path."`
 	FirstLine string `json:"firstLine" doc:"A hash of its first line."`
-	Digest    string `json:"digest" doc:"A hash of all the lines that were sent."`
-	Finished  bool   `json:"finished" doc:"Whether those were all that it had."`
+	LastLine  string `json:"lastLine" doc:"A hash of its last line, until that is sent."`
+	Lines     int    `json:"lines" doc:"How many lines were sent."`
+	Digest    string `json:"digest" doc:"A hash of all of those."`
 }
 
 // Upload is a file's stored progress.

@@ -59,7 +59,7 @@ type Config struct {
 	Concurrency         int            `env:"RECAPITO_CONCURRENCY" default:"${concurrency}" help:"Attempts in flight in one worker; fewer if its open-file limit is low."`
 	DisableAfter        time.Duration  `env:"RECAPITO_DISABLE_AFTER" placeholder:"DURATION" help:"Switch off an endpoint that has only failed for this long."`
 	Retention           *time.Duration `env:"RECAPITO_RETENTION" placeholder:"DURATION" help:"How long finished deliveries and events are kept; by default 720h, or longer if a process was last given more."`
-	DeadLetterRetention *time.Duration `env:"RECAPITO_DEAD_LETTER_RETENTION" placeholder:"DURATION" help:"How long dead letters are kept; by default 2160h, or likewise longer."`
+	DeadLetterRetention *time.Duration `env:"RECAPITO_DEAD_LETTER_RETENTION" placeholder:"DURATION" help:"How long dead letters are kept; by default 2160h, or longer if a process was last given more."`
 	LogLevel            string         `env:"RECAPITO_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
 	LogFormat           string         `env:"RECAPITO_LOG_FORMAT" default:"text" help:"text or json."`
 }

@@ -45,8 +45,10 @@ func (c *Connection) client() (*client.Client, error) {
 		return api, nil
 	}
 	api.Key, api.Tenant = strings.TrimSpace(c.AdminKey), cmp.Or(c.Tenant, defaultTenant)
-	if err := app.ReadSettingFile("RECAPITO_ADMIN_KEY", c.AdminKeyFile, &api.Key); err != nil {
-		return nil, err
+	if c.AdminKey == os.Getenv("RECAPITO_ADMIN_KEY") {
+		if err := app.ReadSettingFile("RECAPITO_ADMIN_KEY", c.AdminKeyFile, &api.Key); err != nil {
+			return nil, err
+		}
 	}
 	// The local server's key is never sent to another machine.
 	if addr, _ := netip.ParseAddr(server.Hostname()); api.Key == "" && (c.URL == "" || addr.IsLoopback() || server.Hostname() == "localhost") {

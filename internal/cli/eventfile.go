@@ -26,6 +26,7 @@ func (d digest) String() string { return hex.EncodeToString(d[:16]) }
 // position is a place just after a line.
 type position struct {
 	number int
+	count  int // of the lines that are not blank
 	digest digest
 }
 
@@ -44,7 +45,8 @@ func lines(source io.Reader, salt string) iter.Seq2[line, error] {
 			if l.text = bytes.TrimSpace(scanner.Bytes()); len(l.text) == 0 {
 				continue
 			}
-			if l.digest = l.digest.then(l.text); !yield(l, nil) {
+			l.count, l.digest = l.count+1, l.digest.then(l.text)
+			if !yield(l, nil) {
 				return
 			}
 		}

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/mattn/go-isatty"
@@ -47,8 +45,7 @@ func sendFile(s *Session, path, salt string) error {
 	}
 	defer closeFile()
 	f := &fileSender{session: s}
-	name := webhook.Excerpt(url.PathEscape(filepath.Base(path)), 255)
-	if f.upload, err = findUpload(s, name, io.NewSectionReader(content, 0, content.Size()), salt); err != nil {
+	if f.upload, err = findUpload(s, path, io.NewSectionReader(content, 0, content.Size()), salt); err != nil {
 		return err
 	}
 	bar := progressBar(max(content.Size(), 1), progressbar.OptionShowBytes(true))

@@ -96,6 +96,9 @@ func (c *console) startSession(v *visit, token, next, problem string) error {
 	} else if err != nil {
 		return err
 	}
+	if err := c.service.SignOut(v.ctx(), v.session()); err != nil { // nobody could sign out of it afterwards
+		return err
+	}
 	v.setSession(session, int(dispatch.SessionLength.Seconds()))
 	return v.redirect(next)
 }

@@ -10,24 +10,29 @@ import (
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
-// matchPatience is how long a publish's filters may take. It decides whether to answer, never what matches.
+// matchPatience is how long one event's filters may take. It decides whether to answer, never what matches.
 const matchPatience = 8 * time.Second
 
 var errTooBusy = &webhook.Refusal{
 	Status: http.StatusServiceUnavailable, Code: "UNAVAILABLE",
-	Problem: "the server was too busy to evaluate this tenant's filters, and stored nothing; try again, with a smaller batch if it is one",
+	Problem: "the server was too busy to evaluate this tenant's filters, and stored nothing; try again",
 }
 
 // matchAll plans the deliveries of one publish.
 func matchAll(ctx context.Context, tenant *store.Tenant, events []*webhook.Event) ([]*store.Entry, error) {
+	restartClock := func() {}
 	if slices.ContainsFunc(tenant.Endpoints, func(e *webhook.Endpoint) bool { return e.Settings.Filter != nil }) {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, matchPatience, errTooBusy)
-		defer cancel()
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		clock := time.AfterFunc(matchPatience, func() { cancel(errTooBusy) })
+		defer clock.Stop()
+		restartClock = func() { clock.Reset(matchPatience) }
 	}
 	entries := make([]*store.Entry, len(events))
 	deliveries, labels := 0, 0
 	for i, event := range events {
+		restartClock()
 		entry, err := Match(ctx, tenant, event)
 		if err != nil {
 			return nil, err

@@ -11,8 +11,11 @@ import (
 
 // PutUpload notes how far a file has been sent.
 func (s *Service) PutUpload(ctx context.Context, tenant, id string, in wire.UploadProgress) (wire.Upload, error) {
-	if err := cmp.Or(webhook.CheckID("id", id), webhook.CheckText("name", in.Name, 255),
-		webhook.CheckID("firstLine", in.FirstLine), webhook.CheckID("digest", in.Digest)); err != nil {
+	err := cmp.Or(webhook.CheckID("id", id), webhook.CheckID("firstLine", in.FirstLine), webhook.CheckID("digest", in.Digest))
+	for field, hash := range map[string]string{"series": in.Series, "name": in.Name, "path": in.Path, "lastLine": in.LastLine} {
+		err = cmp.Or(err, webhook.CheckText(field, hash, 128))
+	}
+	if err != nil {
 		return wire.Upload{}, err
 	}
 	upload := wire.Upload{ID: id, UploadProgress: in, UpdatedAt: wire.Time(time.Now())}

@@ -79,10 +79,6 @@ func lockMigrations(ctx context.Context, db *sql.DB) (unlock func(), err error) 
 }
 
 func migrate(ctx context.Context, db *sql.DB, in *schema, table string) error {
-	files, err := renderMigrations(in)
-	if err != nil {
-		return err
-	}
 	versions, err := goosedb.NewStoreFromQuerier(table, versionQueries{})
 	if err != nil {
 		return err
@@ -96,6 +92,10 @@ func migrate(ctx context.Context, db *sql.DB, in *schema, table string) error {
 	}
 	if err != nil || int(version) >= len(migrationNames()) {
 		return errors.Join(err, checkVersion(int(version)))
+	}
+	files, err := renderMigrations(in, version == 0)
+	if err != nil {
+		return err
 	}
 	provider, err := goose.NewProvider(goose.DialectCustom, db, files, goose.WithStore(versions))
 	if err == nil {

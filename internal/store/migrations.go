@@ -39,7 +39,7 @@ var tableNames = sync.OnceValue(func() []string {
 })
 
 // renderMigrations returns the migrations for a PostgreSQL schema, or for SQLite if that is nil.
-func renderMigrations(in *schema) (fs.FS, error) {
+func renderMigrations(in *schema, isNew bool) (fs.FS, error) {
 	name, id := "text", webhook.NewID()
 	idLiteral := id.Prefixed("x'") + "'"
 	if in != nil {
@@ -48,9 +48,11 @@ func renderMigrations(in *schema) (fs.FS, error) {
 	templates, err := template.New("").Funcs(template.FuncMap{
 		"postgres": func() bool { return in != nil },
 		"sqlite":   func() bool { return in == nil },
-		"schema":   func() string { return in.quoted },
-		"name":     func() string { return name },
-		"newID":    func() string { return idLiteral },
+		// A concurrent build waits for every query in the database, which a new schema has no need of.
+		"concurrently": func() string { return map[bool]string{false: "CONCURRENTLY"}[isNew] },
+		"schema":       func() string { return in.quoted },
+		"name":         func() string { return name },
+		"newID":        func() string { return idLiteral },
 	}).ParseFS(migrationFiles, "migrations/*.sql")
 	if err != nil {
 		return nil, err

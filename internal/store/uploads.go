@@ -6,15 +6,20 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/recapito-dev/recapito/wire"
 )
 
 // PutUpload stores a file's progress.
 func (s *Store) PutUpload(ctx context.Context, tenant string, u wire.Upload) error {
-	return s.db.write(ctx, query(`INSERT INTO uploads (tenant, id, name, first_line, digest, finished, updated_at) VALUES ($1, $2, $3, $4, $5, $6, $7)
-		ON CONFLICT (tenant, id) DO UPDATE SET name = excluded.name, first_line = excluded.first_line, digest = excluded.digest,
-			finished = excluded.finished, updated_at = excluded.updated_at`,
-		tenant, u.ID, u.Name, u.FirstLine, u.Digest, u.Finished, u.UpdatedAt.Std()))
+	progress, err := json.Marshal(u.UploadProgress)
+	if err != nil {
+		return err
+	}
+	return s.db.write(ctx, query(`INSERT INTO uploads (tenant, id, first_line, progress, updated_at) VALUES ($1, $2, $3, $4, $5)
+		ON CONFLICT (tenant, id) DO UPDATE SET first_line = excluded.first_line, progress = excluded.progress, updated_at = excluded.updated_at`,
+		tenant, u.ID, u.FirstLine, string(progress), u.UpdatedAt.Std()))
 }
 
 // Uploads lists uploads, all or those with one first line, the latest changed first.
@@ -24,10 +29,14 @@ func (s *Store) Uploads(ctx context.Context, tenant, firstLine string, beforeTim
 	if firstLine != "" {
 		where.add("first_line = ?", firstLine)
 	}
-	err = s.db.browse(ctx, query(fmt.Sprintf("SELECT id, name, first_line, digest, finished, updated_at FROM uploads WHERE %s ORDER BY updated_at DESC, id DESC LIMIT %d",
+	err = s.db.browse(ctx, query(fmt.Sprintf("SELECT id, progress, updated_at FROM uploads WHERE %s ORDER BY updated_at DESC, id DESC LIMIT %d",
 		strings.Join(where.terms, " AND "), limit), where.args...).each(func(scan scanner) error {
 		var u wire.Upload
-		err := scan(&u.ID, &u.Name, &u.FirstLine, &u.Digest, &u.Finished, (*time.Time)(&u.UpdatedAt))
+		var progress string
+		if err := scan(&u.ID, &progress, (*time.Time)(&u.UpdatedAt)); err != nil {
+			return err
+		}
+		err := json.Unmarshal([]byte(progress), &u.UploadProgress)
 		uploads = append(uploads, u)
 		return err
 	}))

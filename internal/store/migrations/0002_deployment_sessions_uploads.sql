@@ -11,10 +11,8 @@ CREATE TABLE ended_sessions (
 CREATE TABLE uploads (
     tenant     {{name}} NOT NULL,
     id         {{name}} NOT NULL,
-    name       text NOT NULL,
     first_line {{name}} NOT NULL, -- a hash
-    digest     text NOT NULL,
-    finished   boolean NOT NULL,
+    progress   text NOT NULL, -- JSON
     updated_at bigint NOT NULL,
     PRIMARY KEY (tenant, id)
 );

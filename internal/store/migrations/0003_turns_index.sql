@@ -2,6 +2,6 @@
 -- +goose Up
 {{if postgres}}
 -- A build that was interrupted leaves an index that is not valid.
-DROP INDEX CONCURRENTLY IF EXISTS {{schema}}.turns_pkey;
-CREATE UNIQUE INDEX CONCURRENTLY turns_pkey ON turns (delivery_id);
+DROP INDEX {{concurrently}} IF EXISTS {{schema}}.turns_pkey;
+CREATE UNIQUE INDEX {{concurrently}} turns_pkey ON turns (delivery_id);
 {{end}}

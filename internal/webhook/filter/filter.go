@@ -83,7 +83,7 @@ func (in *Input) Passes(ctx context.Context, source string) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("the filter %w", err)
 	}
-	in.meter = meter{}
+	in.meter = meter{work: in.spent}
 	result, _, err := program.ContextEval(ctx, in)
 	if err != nil {
 		return false, err

@@ -56,7 +56,7 @@ var runaways = map[string]string{
 func TestARunawayFilterIsStoppedByALimit(t *testing.T) {
 	for name, source := range runaways {
 		require.NoError(t, Check(source), name)
-		_, err := (&Input{Data: large}).Passes(t.Context(), source)
+		_, err := (&Input{Data: large, spent: maxWork - maxWork/32}).Passes(t.Context(), source)
 		require.ErrorContains(t, err, "limit exceeded", name)
 	}
 }
@@ -76,6 +76,7 @@ func TestOrdinaryFiltersPassOnALargeEvent(t *testing.T) {
 	for _, source := range []string{
 		`size(data.text) > 10 && data.text.contains("aa") && data.text != "" && data.text.startsWith("a")`,
 		`data.few.all(n, n >= 0)`, `data.few.all(n, n in data.few)`, `19999 in data.list`, `data.list == data.list`,
+		`data.few.all(n, data.half != null)`, `data.half.matches("^.{1,1000}")`,
 		`data.map.exists(k, k == "k9999")`, `data.few.all(n, data.map["k" + string(int(n))] == 1)`, `data.half.matches("^a+b$")`,
 		`data.few.all(n, timestamp(data.at).getHours("Europe/Madrid") == 14)`, `data.few.map(n, n).size() == 2000`,
 		`labels.store in ["north", "south"] && !event.type.matches("^x") && labels.exists(name, name == "store")`,

@@ -17,6 +17,7 @@ type Input struct {
 
 	parsed any
 	meter  meter
+	spent  int // work that each evaluation starts with, so that a test reaches the limit sooner
 }
 
 // Parent implements cel.Activation.

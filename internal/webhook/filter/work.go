@@ -16,15 +16,15 @@ import (
 // CEL's own cost counts a call after it has run, and counts most calls on data as one, whatever their
 // size. So work is counted too, before each call. Its unit is about a byte read.
 const (
-	maxWork = 128 << 20
+	maxWork = 1 << 30
 
 	nodeWork     = 8    // a part of a loop's body, in each turn
-	compareWork  = 8    // one value against another
+	compareWork  = 16   // one value against another
 	elementWork  = 32   // an element of a list or map that is looked into
-	copyWork     = 8    // a byte or an element that + keeps in memory
+	copyWork     = 64   // a byte or an element that + keeps in memory
 	sortWork     = 256  // a key of a map that a loop goes over
-	matchWork    = 2    // a byte against an instruction of a regular expression
-	compileWork  = 512  // a byte or an instruction of one that comes from the event
+	matchWork    = 4    // a byte against an instruction of a regular expression
+	compileWork  = 4096 // a byte or an instruction of one that comes from the event
 	timeZoneWork = 8192 // reading a zone's rules
 )
 
