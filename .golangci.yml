@@ -53,7 +53,7 @@ linters:
           allow: [github.com/recapito-dev/recapito/wire, github.com/recapito-dev/recapito/internal/webhook, github.com/recapito-dev/recapito/internal/schedule, github.com/recapito-dev/recapito/internal/loop]
           deny: [{pkg: github.com/recapito-dev/recapito, desc: the store knows only the nouns}]
         logic:
-          files: ["**/internal/dispatch/*.go", "**/internal/chores/*.go", "**/internal/console/*.go"]
+          files: ["**/internal/service/*.go", "**/internal/maintenance/*.go", "**/internal/console/*.go"]
           deny:
             - {pkg: github.com/recapito-dev/recapito/queue, desc: report news through a function}
             - {pkg: github.com/recapito-dev/recapito/handlers, desc: attempts are made only from tasks}

@@ -8,7 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/recapito-dev/recapito/internal/dispatch"
+	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/telemetry"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
@@ -81,7 +81,7 @@ func (s *Server) publish(c *call, in eventBody) (wire.Accepted, error) {
 }
 
 // reportRepeats uses a header, so that a repeat's body stays the first answer.
-func (c *call) reportRepeats(published dispatch.Published) {
+func (c *call) reportRepeats(published service.Published) {
 	if published.Repeats > 0 {
 		c.Response().Header().Set(wire.RepeatsHeader, strconv.Itoa(published.Repeats))
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/recapito-dev/recapito/internal/console"
-	"github.com/recapito-dev/recapito/internal/dispatch"
+	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/queue"
 	"github.com/recapito-dev/recapito/wire"
@@ -44,14 +44,14 @@ var (
 
 // monitor serves asynqmon, which has no login or cross-site guard of its own and knows nothing of the rows.
 type monitor struct {
-	service *dispatch.Service
+	service *service.Service
 	queue   *queue.Queue
 	pages   *asynqmon.HTTPHandler
 	origins http.CrossOriginProtection
 }
 
-func newMonitor(service *dispatch.Service, q *queue.Queue) *monitor {
-	return &monitor{service: service, queue: q, pages: q.Monitor(monitorPath)}
+func newMonitor(svc *service.Service, q *queue.Queue) *monitor {
+	return &monitor{service: svc, queue: q, pages: q.Monitor(monitorPath)}
 }
 
 func (m *monitor) serve(c echo.Context) error {
@@ -100,7 +100,7 @@ func (m *monitor) authorize(c echo.Context) error {
 	if m.origins.Check(c.Request()) != nil {
 		return webhook.Forbidden("this request came from another site")
 	}
-	return caller.Require(dispatch.AdminOnly)
+	return caller.Require(service.AdminOnly)
 }
 
 // index serves asynqmon's page without the fonts that it loads from Google.
@@ -112,16 +112,16 @@ func (m *monitor) index(c echo.Context) error {
 
 // press does a button's action to the one delivery that a task names.
 func (m *monitor) press(c echo.Context, task string, action func(ctx context.Context, tenant, id string) (wire.Delivery, error)) error {
-	tickets, err := m.queue.TaskDeliveries(task)
+	attempts, err := m.queue.TaskDeliveries(task)
 	switch {
 	case err != nil:
 		return err
-	case len(tickets) == 0:
+	case len(attempts) == 0:
 		return webhook.Conflict("", "the task has gone; reload the page")
-	case len(tickets) > 1:
+	case len(attempts) > 1:
 		return errButtonRefused
 	}
-	if _, err := action(c.Request().Context(), webhook.AllTenants, tickets[0].Delivery.String()); err != nil {
+	if _, err := action(c.Request().Context(), webhook.AllTenants, attempts[0].Delivery.String()); err != nil {
 		return err
 	}
 	return c.NoContent(http.StatusNoContent)

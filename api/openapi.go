@@ -12,7 +12,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/labstack/echo/v4"
 
-	"github.com/recapito-dev/recapito/internal/dispatch"
+	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/wire"
 )
 
@@ -118,7 +118,7 @@ func (r route) needs() string {
 	switch r.scope {
 	case "":
 		return "Needs no key."
-	case dispatch.AdminOnly:
+	case service.AdminOnly:
 		return "Needs the admin key."
 	}
 	return "Needs the scope " + string(r.scope) + "."

@@ -11,7 +11,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/recapito-dev/recapito/internal/dispatch"
+	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -51,7 +51,7 @@ type none struct{}
 // call is one request, past its key check.
 type call struct {
 	echo.Context
-	caller dispatch.Caller
+	caller service.Caller
 	tenant string
 	id     string // the path's parameter
 	status int

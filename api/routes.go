@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/recapito-dev/recapito/internal/dispatch"
+	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/telemetry"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
@@ -24,8 +24,8 @@ var (
 	manager      = access{wire.ScopeManage, oneTenant}
 	readerOfAll  = access{wire.ScopeRead, oneOrAllTenants}
 	managerOfAll = access{wire.ScopeManage, oneOrAllTenants}
-	adminOfOne   = access{dispatch.AdminOnly, oneTenant}
-	admin        = access{dispatch.AdminOnly, noTenant}
+	adminOfOne   = access{service.AdminOnly, oneTenant}
+	admin        = access{service.AdminOnly, noTenant}
 )
 
 func (s *Server) routes() []route {
@@ -101,7 +101,7 @@ func notForPortals(h handler) handler {
 	return h
 }
 
-// The adapters below fit dispatch's methods, which take the tenant and then an id, an input or both.
+// The adapters below fit the service's methods, which take the tenant and then an id, an input or both.
 
 func withInput[In, Out any](do func(context.Context, string, In) (Out, error)) handler {
 	return handle(func(c *call, in In) (Out, error) { return do(c.ctx(), c.tenant, in) })

@@ -13,7 +13,7 @@ import (
 	"github.com/labstack/echo/v4/middleware"
 
 	"github.com/recapito-dev/recapito/internal/console"
-	"github.com/recapito-dev/recapito/internal/dispatch"
+	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/telemetry"
 	"github.com/recapito-dev/recapito/queue"
@@ -22,17 +22,17 @@ import (
 // Server answers the API's routes.
 type Server struct {
 	probes
-	service *dispatch.Service
+	service *service.Service
 	bodies  *budget
 	monitor *monitor
 	echo    *echo.Echo
 }
 
 // New returns the whole API.
-func New(service *dispatch.Service, db *store.Store, q *queue.Queue) *Server {
+func New(svc *service.Service, db *store.Store, q *queue.Queue) *Server {
 	s := &Server{
-		probes: probes{db: db, queue: q}, service: service, bodies: newBudget(),
-		monitor: newMonitor(service, q), echo: newEcho(),
+		probes: probes{db: db, queue: q}, service: svc, bodies: newBudget(),
+		monitor: newMonitor(svc, q), echo: newEcho(),
 	}
 	routes := s.routes()
 	for _, r := range routes {
@@ -40,7 +40,7 @@ func New(service *dispatch.Service, db *store.Store, q *queue.Queue) *Server {
 	}
 	file := sync.OnceValue(func() *huma.OpenAPI { return describe(routes) })
 	s.echo.GET("/openapi.json", func(c echo.Context) error { return c.JSON(http.StatusOK, file()) })
-	pages := echo.WrapHandler(console.New(service, file))
+	pages := echo.WrapHandler(console.New(svc, file))
 	for _, path := range []string{"/", "/docs", "/docs/", "/console", "/console/*"} {
 		s.echo.Any(path, pages)
 	}

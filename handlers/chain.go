@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/schedule"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -41,12 +42,12 @@ func (c *chain) close() (begun, rest []*store.Row) {
 	return c.rows[:c.begun], c.rows[c.begun:]
 }
 
-// chainsOf leaves out the tickets that have no row to send. Each chain's first row counts as begun.
+// chainsOf leaves out the attempts that have no row to send. Each chain's first row counts as begun.
 func chainsOf(task queue.Task, sendable map[webhook.ID]*store.Row) (chains []*chain) {
-	for tickets := range task.EachChain() {
+	for attempts := range task.EachChain() {
 		c := &chain{begun: 1}
-		for _, ticket := range tickets {
-			if row := sendable[ticket.Delivery]; row != nil {
+		for _, attempt := range attempts {
+			if row := sendable[attempt.Delivery]; row != nil {
 				c.rows = append(c.rows, row)
 			}
 		}
@@ -78,9 +79,9 @@ func (h *Handler) follow(ctx context.Context, claim *heldClaim, c *chain, slots 
 	}
 }
 
-// closeChains lets no more attempts begin, and hands back every ticket of the task that has not.
+// closeChains lets no more attempts begin, and hands back every attempt of the task that has not.
 func (h *Handler) closeChains(ctx context.Context, claim *heldClaim, chains []*chain, slots queue.Slots) {
-	begun := make(map[webhook.ID]bool, len(claim.Tickets))
+	begun := make(map[webhook.ID]bool, len(claim.Attempts))
 	for _, c := range chains {
 		rows, rest := c.close()
 		for _, row := range rows {
@@ -88,5 +89,5 @@ func (h *Handler) closeChains(ctx context.Context, claim *heldClaim, chains []*c
 		}
 		slots.Free(loadOf(rest...))
 	}
-	h.handBack(ctx, claim, func(t webhook.Ticket) bool { return !begun[t.Delivery] })
+	h.handBack(ctx, claim, func(t protocol.AttemptID) bool { return !begun[t.Delivery] })
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/recapito-dev/recapito/internal/batch"
 	"github.com/recapito-dev/recapito/internal/egress"
 	"github.com/recapito-dev/recapito/internal/loop"
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/schedule"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/telemetry"
@@ -31,7 +32,7 @@ type Handler struct {
 	worker     store.Worker
 	db         *store.Store
 	sender     *egress.Sender
-	report     func(webhook.News)
+	notify     func(protocol.Notification)
 	recorder   batch.Group[*store.Result]
 	goroutines loop.Pool
 	quarantine quarantine
@@ -40,25 +41,25 @@ type Handler struct {
 	ended []store.Claim // dropped with the next heartbeat, which saves each task a commit
 }
 
-// New returns a Handler that tells report of every attempt.
-func New(worker store.Worker, db *store.Store, sender *egress.Sender, report func(webhook.News)) *Handler {
-	h := &Handler{worker: worker, db: db, sender: sender, report: report, goroutines: make(loop.Pool), quarantine: newQuarantine()}
+// New returns a Handler that tells notify of every attempt.
+func New(worker store.Worker, db *store.Store, sender *egress.Sender, notify func(protocol.Notification)) *Handler {
+	h := &Handler{worker: worker, db: db, sender: sender, notify: notify, goroutines: make(loop.Pool), quarantine: newQuarantine()}
 	h.recorder = batch.Group[*store.Result]{Flush: h.flush, OneToBlame: store.IsRowFault, Flushers: 1, MaxWeight: 1000}
 	return h
 }
 
 // Deliver implements queue.Handler.
 func (h *Handler) Deliver(ctx context.Context, task queue.Task, slots queue.Slots) {
-	claim := store.Claim{Task: task.ID, Epoch: task.Epoch, Worker: h.worker.ID, Run: webhook.NewID(), Tickets: task.Tickets}
+	claim := store.Claim{Task: task.ID, Epoch: task.Epoch, Worker: h.worker.ID, Run: webhook.NewID(), Attempts: task.Attempts}
 	defer h.end(claim)
 	rows, won := h.claim(ctx, claim)
-	unused := schedule.Load{Attempts: len(task.Tickets), Bytes: task.Bytes}
+	unused := schedule.Load{Attempts: len(task.Attempts), Bytes: task.Bytes}
 	if !won {
 		slots.Free(unused)
 		return
 	}
-	h.report(webhook.Skipped(task.ID, task.Excess)) // only the run that wins may speak for the task
-	held, chains := &heldClaim{Claim: claim, left: task.Tickets}, chainsOf(task, rows)
+	h.notify(protocol.Requeued(task.ID, task.Excess)) // only the run that wins may speak for the task
+	held, chains := &heldClaim{Claim: claim, left: task.Attempts}, chainsOf(task, rows)
 	var running sync.WaitGroup
 	for _, c := range chains {
 		unused = unused.Minus(loadOf(c.rows...))
@@ -95,7 +96,7 @@ func (h *Handler) claim(ctx context.Context, claim store.Claim) (sendable map[we
 // attempt is the one path of every attempt: first, retried or manual. It reports whether next, which
 // may be nil, can follow it.
 func (h *Handler) attempt(ctx context.Context, claim *heldClaim, row, next *store.Row) (nextHolds bool) {
-	putOff := func() { h.handBack(ctx, claim, func(t webhook.Ticket) bool { return t.Delivery == row.ID }) }
+	putOff := func() { h.handBack(ctx, claim, func(t protocol.AttemptID) bool { return t.Delivery == row.ID }) }
 	if row.Crashes >= maxCrashes {
 		h.giveUp(ctx, row)
 		putOff()
@@ -117,19 +118,19 @@ func (h *Handler) attempt(ctx context.Context, claim *heldClaim, row, next *stor
 	}
 	endpoint := row.Endpoint()
 	result := &store.Result{Task: claim.Task, Run: claim.Run, Delivery: &row.Delivery, Outcome: outcome, Next: next}
-	result.Verdict = webhook.Decide(&row.Delivery, endpoint, outcome)
-	if result.Verdict.SwitchOff {
+	result.Decision = webhook.Decide(&row.Delivery, endpoint, outcome)
+	if result.Decision.SwitchOff {
 		// First, so that the slot that the record frees is not filled again.
 		persist(ctx, row, func(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
 			defer cancel()
-			news, err := h.db.SwitchOff(ctx, endpoint, "the receiver answered 410 Gone", !webhook.IsNotice(row.Event.Type))
-			h.report(news)
+			notification, err := h.db.SwitchOff(ctx, endpoint, "the receiver answered 410 Gone", !webhook.IsNotice(row.Event.Type))
+			h.notify(notification)
 			return err
 		})
 	}
 	persist(ctx, row, func(ctx context.Context) error { return h.recorder.Do(ctx, result, 1) })
-	telemetry.Attempted(ctx, &row.Delivery, outcome, result.Verdict)
+	telemetry.Attempted(ctx, &row.Delivery, outcome, result.Decision)
 	return result.NextHolds
 }
 
@@ -149,8 +150,8 @@ func (h *Handler) send(ctx context.Context, row *store.Row) (outcome webhook.Out
 	return outcome, err
 }
 
-// Standing implements queue.Handler.
-func (h *Handler) Standing(ctx context.Context, delivery webhook.ID) (store.Standing, error) {
-	standings, err := h.db.Standings(ctx, []webhook.ID{delivery})
-	return standings[delivery], err
+// DeliveryState implements queue.Handler.
+func (h *Handler) DeliveryState(ctx context.Context, delivery webhook.ID) (store.DeliveryState, error) {
+	states, err := h.db.DeliveryStates(ctx, []webhook.ID{delivery})
+	return states[delivery], err
 }

@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/store"
-	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
 // heldClaim is a claim that this worker has won.
@@ -14,21 +14,21 @@ type heldClaim struct {
 	store.Claim
 
 	mu   sync.Mutex
-	left []webhook.Ticket // not handed back
+	left []protocol.AttemptID // not handed back
 }
 
-// handBack gives up the chosen tickets with their attempts unspent, so that the leader releases them again.
-func (h *Handler) handBack(ctx context.Context, claim *heldClaim, chosen func(webhook.Ticket) bool) {
+// handBack gives up the chosen attempts with their attempts unspent, so that the leader releases them again.
+func (h *Handler) handBack(ctx context.Context, claim *heldClaim, chosen func(protocol.AttemptID) bool) {
 	claim.mu.Lock()
 	defer claim.mu.Unlock()
 	narrowed := claim.Claim
-	narrowed.Tickets = make([]webhook.Ticket, 0, len(claim.left))
-	var given []webhook.Ticket
-	for _, ticket := range claim.left {
-		if chosen(ticket) {
-			given = append(given, ticket)
+	narrowed.Attempts = make([]protocol.AttemptID, 0, len(claim.left))
+	var given []protocol.AttemptID
+	for _, attempt := range claim.left {
+		if chosen(attempt) {
+			given = append(given, attempt)
 		} else {
-			narrowed.Tickets = append(narrowed.Tickets, ticket)
+			narrowed.Attempts = append(narrowed.Attempts, attempt)
 		}
 	}
 	if len(given) == 0 || ctx.Err() != nil {
@@ -41,6 +41,6 @@ func (h *Handler) handBack(ctx context.Context, claim *heldClaim, chosen func(we
 		slog.Warn("could not hand back some deliveries; they go again when their task has ended", "error", err)
 		return
 	}
-	claim.left = narrowed.Tickets
-	h.report(webhook.Skipped(claim.Task, given))
+	claim.left = narrowed.Attempts
+	h.notify(protocol.Requeued(claim.Task, given))
 }

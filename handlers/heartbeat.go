@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/loop"
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/store"
-	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 
 // Join makes the worker known to the leader. It must come before the first task.
 func (h *Handler) Join(ctx context.Context) error {
-	defer h.report(webhook.News{Workers: true})
+	defer h.notify(protocol.Notification{Workers: true})
 	return h.beat(ctx)
 }
 
@@ -29,7 +29,7 @@ func (h *Handler) KeepClaims(ctx context.Context) {
 	if err := h.db.Retire(ctx, h.worker.ID); err != nil {
 		slog.Warn("could not hand back the worker's claims; they will lapse", "error", err)
 	}
-	h.report(webhook.News{Workers: true})
+	h.notify(protocol.Notification{Workers: true})
 }
 
 func (h *Handler) beat(ctx context.Context) error {

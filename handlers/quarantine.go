@@ -65,7 +65,7 @@ func (h *Handler) sendSuspecting(ctx context.Context, row *store.Row) (outcome w
 	count := func(ctx context.Context, crashes int) error {
 		ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
 		defer cancel()
-		return h.db.SetCrashes(ctx, row.Ticket(), crashes)
+		return h.db.SetCrashes(ctx, row.AttemptID(), crashes)
 	}
 	if err = count(ctx, row.Crashes+1); err != nil {
 		err = fmt.Errorf("note that the attempt begins: %w", err)
@@ -82,10 +82,10 @@ func (h *Handler) giveUp(ctx context.Context, row *store.Row) {
 	persist(ctx, row, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
 		defer cancel()
-		news, _, err := h.db.End(ctx, []*store.Row{row}, store.Ending{
+		notification, _, err := h.db.End(ctx, []*store.Row{row}, store.Ending{
 			Status: wire.DeadLetter, ErrorCode: wire.Internal, ErrorMessage: "the worker died each time that it made this attempt",
 		})
-		h.report(news)
+		h.notify(notification)
 		return err
 	})
 }

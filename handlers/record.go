@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/loop"
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/store"
-	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
 
@@ -38,17 +38,17 @@ func (h *Handler) flush(results []*store.Result) error {
 	if err != nil {
 		return err
 	}
-	news := webhook.News{Wakes: wakes, Attempts: make([]webhook.Finished, len(results))}
+	notification := protocol.Notification{Wakes: wakes, Completions: make([]protocol.Completion, len(results))}
 	for i, r := range results {
 		d := r.Delivery
-		news.Attempts[i] = webhook.Finished{
-			Ticket: webhook.Ticket{Delivery: d.ID, Attempts: d.Attempts}, Endpoint: d.EndpointKey, ErrorCode: r.Outcome.ErrorCode,
-			DurationMs: r.Outcome.FinishedAt.Sub(r.Outcome.StartedAt).Milliseconds(), Dead: r.Verdict.Status == wire.DeadLetter,
+		notification.Completions[i] = protocol.Completion{
+			AttemptID: protocol.AttemptID{Delivery: d.ID, Attempts: d.Attempts}, Task: r.Task, Endpoint: d.EndpointKey, ErrorCode: r.Outcome.ErrorCode,
+			DurationMs: r.Outcome.FinishedAt.Sub(r.Outcome.StartedAt).Milliseconds(), Dead: r.Decision.Status == wire.DeadLetter,
 		}
-		if d.Status == wire.Retrying || r.Verdict.Status != wire.Succeeded {
-			news.Changed = append(news.Changed, d.ID)
+		if d.Status == wire.Retrying || r.Decision.Status != wire.Succeeded {
+			notification.Changed = append(notification.Changed, d.ID)
 		}
 	}
-	h.report(news)
+	h.notify(notification)
 	return nil
 }

@@ -87,7 +87,7 @@ func (r *releaser) fleetOf(workers []store.Worker) fleet {
 }
 
 // lostTasks reports whether a task was neither waiting in Redis nor claimed, at two audits running.
-// Once is not enough: it may be on its way from one to the other, or its news may be.
+// Once is not enough: it may be on its way from one to the other, or its notification may be.
 func (r *releaser) lostTasks(ctx context.Context, claims map[webhook.ID]webhook.ID, now time.Time) bool {
 	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
 	defer cancel()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/loop"
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/schedule"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -23,7 +24,7 @@ type Chores interface {
 	// EndpointDeleted asks for the endpoint's unfinished deliveries to be cancelled.
 	EndpointDeleted(endpoint webhook.ID)
 	// Attempted is told of each recorded attempt.
-	Attempted(endpoint *webhook.Endpoint, attempt webhook.Finished)
+	Attempted(endpoint *webhook.Endpoint, attempt protocol.Completion)
 	// SaveHealth calls take if it is ready for more.
 	SaveHealth(take func(limit int) []webhook.EndpointHealth)
 }
@@ -41,7 +42,7 @@ func (q *Queue) Lead(ctx context.Context, db *store.Store, worker webhook.ID, ch
 
 		r := &releaser{
 			queue: q, db: db, leadership: leadership, chores: chores, self: worker,
-			scheduler: schedule.New(), inbox: newMailbox(), tabs: newTabs(q, db), pulses: map[webhook.ID]pulse{},
+			scheduler: schedule.New(), inbox: newMailbox(), mirror: newMirror(q, db), pulses: map[webhook.ID]pulse{},
 		}
 		q.inbox.Store(r.inbox)
 		defer q.inbox.Store(nil)
@@ -53,13 +54,13 @@ func (q *Queue) Lead(ctx context.Context, db *store.Store, worker webhook.ID, ch
 		missedNews := loop.NewSignal()
 		helpers.Go(func() { q.receiveNews(ctx, r.inbox, missedNews.Raise) })
 		helpers.Go(func() { sweep(ctx, db, r.inbox, missedNews) })
-		helpers.Go(func() { r.tabs.run(ctx) })
+		helpers.Go(func() { r.mirror.run(ctx) })
 		helpers.Go(func() { chores.Run(ctx) })
 		return r.run(ctx)
 	})
 }
 
-// sweep tells the leader of every endpoint with unfinished deliveries, which covers for any lost news.
+// sweep tells the leader of every endpoint with unfinished deliveries, which covers for any lost notification.
 func sweep(ctx context.Context, db *store.Store, inbox *mailbox, missedNews loop.Signal) {
 	for ctx.Err() == nil {
 		started := time.Now()
@@ -67,7 +68,7 @@ func sweep(ctx context.Context, db *store.Store, inbox *mailbox, missedNews loop
 		if err != nil && ctx.Err() == nil {
 			slog.Warn("could not look for due deliveries", "error", err)
 		}
-		inbox.put(webhook.News{Wakes: wakes})
+		inbox.put(protocol.Notification{Wakes: wakes})
 		select {
 		case <-ctx.Done():
 		case <-missedNews:

@@ -8,45 +8,45 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/recapito-dev/recapito/internal/loop"
-	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/internal/protocol"
 )
 
 const maxUnreadNews = 100_000
 
-// mailbox gathers news until it is taken. It never blocks, and drops what does not fit.
+// mailbox gathers notification until it is taken. It never blocks, and drops what does not fit.
 type mailbox struct {
-	mu      sync.Mutex
-	news    webhook.News
-	arrived loop.Signal
+	mu           sync.Mutex
+	notification protocol.Notification
+	arrived      loop.Signal
 }
 
 func newMailbox() *mailbox { return &mailbox{arrived: loop.NewSignal()} }
 
-func (m *mailbox) put(news webhook.News) {
+func (m *mailbox) put(notification protocol.Notification) {
 	m.mu.Lock()
-	if m.news.Size() < maxUnreadNews {
-		m.news.Add(news)
+	if m.notification.Size() < maxUnreadNews {
+		m.notification.Add(notification)
 	}
 	m.mu.Unlock()
 	m.arrived.Raise()
 }
 
-func (m *mailbox) take() (news webhook.News) {
+func (m *mailbox) take() (notification protocol.Notification) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	news, m.news = m.news, webhook.News{}
-	return news
+	notification, m.notification = m.notification, protocol.Notification{}
+	return notification
 }
 
-// Report passes news to the leader. It never waits for Redis.
-func (q *Queue) Report(news webhook.News) {
-	if news.Size() == 0 && !news.Workers {
+// Report passes notification to the leader. It never waits for Redis.
+func (q *Queue) Report(notification protocol.Notification) {
+	if notification.Size() == 0 && !notification.Workers {
 		return
 	}
 	if inbox := q.inbox.Load(); inbox != nil {
-		inbox.put(news)
+		inbox.put(notification)
 	} else {
-		q.outbox.put(news)
+		q.outbox.put(notification)
 	}
 }
 
@@ -57,8 +57,8 @@ func (q *Queue) SendNews(ctx context.Context) {
 		case <-q.outbox.arrived:
 		case <-ctx.Done():
 		}
-		if news := q.outbox.take(); news.Size() > 0 || news.Workers {
-			if err := q.publish(context.WithoutCancel(ctx), news); err != nil {
+		if notification := q.outbox.take(); notification.Size() > 0 || notification.Workers {
+			if err := q.publish(context.WithoutCancel(ctx), notification); err != nil {
 				slog.Warn("could not reach Redis; deliveries wait in the database", "error", err)
 				loop.Sleep(ctx, redisPause)
 			}
@@ -66,8 +66,8 @@ func (q *Queue) SendNews(ctx context.Context) {
 	}
 }
 
-func (q *Queue) publish(ctx context.Context, news webhook.News) error {
-	message, err := json.Marshal(news)
+func (q *Queue) publish(ctx context.Context, notification protocol.Notification) error {
+	message, err := json.Marshal(notification)
 	if err != nil {
 		return err
 	}
@@ -78,11 +78,11 @@ func (q *Queue) publish(ctx context.Context, news webhook.News) error {
 
 func (q *Queue) receiveNews(ctx context.Context, inbox *mailbox, resumed func()) {
 	q.listen(ctx, q.newsChannel, func(message string) {
-		var news webhook.News
-		if err := json.Unmarshal([]byte(message), &news); err != nil {
-			slog.Warn("could not read another process's news", "error", err)
+		var notification protocol.Notification
+		if err := json.Unmarshal([]byte(message), &notification); err != nil {
+			slog.Warn("could not read another process's notification", "error", err)
 			return
 		}
-		inbox.put(news)
+		inbox.put(notification)
 	}, resumed)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/recapito-dev/recapito/internal/loop"
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
@@ -64,7 +65,7 @@ func New(dial Dialer, deployment webhook.ID) *Queue {
 	client := dial()
 	return &Queue{
 		dial: dial, redis: client, client: asynq.NewClientFromRedisClient(client), inspector: asynq.NewInspectorFromRedisClient(client),
-		newsChannel: "recapito:" + deployment.String() + ":news", nudgeChannel: "recapito:" + deployment.String() + ":nudge",
+		newsChannel: "recapito:" + deployment.String() + ":notification", nudgeChannel: "recapito:" + deployment.String() + ":nudge",
 		outbox: newMailbox(), nudged: loop.NewSignal(),
 	}
 }
@@ -118,7 +119,7 @@ func (q *Queue) listen(ctx context.Context, channel string, heard func(message s
 }
 
 // TaskDeliveries returns the deliveries that a task names, or none if there is no such task.
-func (q *Queue) TaskDeliveries(id string) ([]webhook.Ticket, error) {
+func (q *Queue) TaskDeliveries(id string) ([]protocol.AttemptID, error) {
 	info, err := q.inspector.GetTaskInfo(Name, id)
 	if errors.Is(err, asynq.ErrTaskNotFound) || errors.Is(err, asynq.ErrQueueNotFound) {
 		return nil, nil
@@ -127,7 +128,7 @@ func (q *Queue) TaskDeliveries(id string) ([]webhook.Ticket, error) {
 	}
 	var task Task
 	err = json.Unmarshal(info.Payload, &task)
-	return task.Tickets, err
+	return task.Attempts, err
 }
 
 // DropTask removes a task at once if it can. If not, the task finds for itself that it has nothing to do.

@@ -1,5 +1,5 @@
 // Package queue holds all that knows asynq's and Redis's ways: the worker, the leader that releases
-// deliveries into tasks, the news between processes, and the tasks that fill asynqmon's tabs.
+// deliveries into tasks, the notification between processes, and the tasks that fill asynqmon's tabs.
 package queue
 
 import (

@@ -9,6 +9,7 @@ import (
 	"github.com/hibiken/asynq"
 
 	"github.com/recapito-dev/recapito/internal/loop"
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/schedule"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -33,7 +34,7 @@ type releaser struct {
 	chores     Chores
 	scheduler  *schedule.Scheduler
 	inbox      *mailbox
-	tabs       *tabs
+	mirror     *mirror
 	self       webhook.ID
 
 	// epoch is zero when what is in flight is in doubt. Every kind of loss is mended by starting a new one.
@@ -65,7 +66,7 @@ func (r *releaser) run(ctx context.Context) error {
 	return nil
 }
 
-// round releases what it can, and returns when to run again if no news comes first.
+// round releases what it can, and returns when to run again if no notification comes first.
 func (r *releaser) round(ctx context.Context) (wakeAt time.Time, err error) {
 	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
 	defer cancel()
@@ -73,17 +74,21 @@ func (r *releaser) round(ctx context.Context) (wakeAt time.Time, err error) {
 	if err := r.upkeep(ctx, time.Now()); err != nil {
 		return wakeAt, err
 	}
-	asks, wakeAt := r.scheduler.Asks(time.Now())
+	asks, wakeAt := r.scheduler.Fetches(time.Now())
 	if len(asks) == 0 {
 		if wakeAt.IsZero() || r.nextTick.Before(wakeAt) {
 			wakeAt = r.nextTick
 		}
 		return wakeAt, nil
 	}
-	if err := r.leadership.Next(ctx, asks); err != nil {
+	requests := make([]*protocol.FetchRequest, len(asks))
+	for i, ask := range asks {
+		requests[i] = &ask.FetchRequest
+	}
+	if err := r.leadership.Next(ctx, requests); err != nil {
 		return wakeAt, err
 	}
-	flights := r.scheduler.Admit(asks, time.Now())
+	flights := r.scheduler.Release(asks, time.Now())
 	if err := r.release(ctx, flights); err != nil && ctx.Err() == nil {
 		slog.Warn("could not enqueue; deliveries wait in the database", "error", err)
 		r.epoch = webhook.ID{}
@@ -95,26 +100,26 @@ func (r *releaser) round(ctx context.Context) (wakeAt time.Time, err error) {
 }
 
 // restAfter does not count ordered flights: however long the rest, each line has only its first to offer.
-func restAfter(flights []*schedule.Flight) (rest time.Duration) {
+func restAfter(flights []*schedule.Released) (rest time.Duration) {
 	for _, flight := range flights {
-		if flight.Line == "" {
+		if flight.OrderingGroup == "" {
 			rest += restPerFlight
 		}
 	}
 	return min(rest, longestRest)
 }
 
-func (r *releaser) hear(news webhook.News, now time.Time) {
-	for _, attempt := range news.Attempts {
-		if endpoint := r.scheduler.Finish(attempt, now); endpoint != nil {
+func (r *releaser) hear(notification protocol.Notification, now time.Time) {
+	for _, attempt := range notification.Completions {
+		if endpoint := r.scheduler.Complete(attempt, now); endpoint != nil {
 			r.chores.Attempted(endpoint, attempt)
 		}
 	}
-	for _, wake := range news.Wakes {
+	for _, wake := range notification.Wakes {
 		r.scheduler.Wake(wake, now)
 	}
-	r.tabs.note(news.Changed, len(news.Attempts))
-	if news.Workers {
+	r.mirror.note(notification.Changed, len(notification.Completions))
+	if notification.Workers {
 		r.nextAudit = now
 	}
 }
@@ -156,7 +161,7 @@ func (r *releaser) upkeep(ctx context.Context, now time.Time) error {
 	return nil
 }
 
-func (r *releaser) release(ctx context.Context, flights []*schedule.Flight) error {
+func (r *releaser) release(ctx context.Context, flights []*schedule.Released) error {
 	for _, task := range pack(flights, r.fleet.taskSize) {
 		task.Epoch = r.epoch
 		// A conflict is go-redis repeating a command whose answer it lost.

@@ -24,10 +24,10 @@ func (s Slots) admit(ctx context.Context, task *Task) error {
 		}
 	}
 	fit := 0
-	for fit < len(task.Tickets) && s.attempts.TryAcquire(1) {
+	for fit < len(task.Attempts) && s.attempts.TryAcquire(1) {
 		fit++
 	}
-	task.Tickets, task.Excess = task.Tickets[:fit], task.Tickets[fit:]
+	task.Attempts, task.Excess = task.Attempts[:fit], task.Attempts[fit:]
 	return nil
 }
 

@@ -29,8 +29,8 @@ type Handler interface {
 	// Deliver makes a task's attempts, and frees the slots that the task took. When ctx ends, it
 	// abandons those that have had no answer.
 	Deliver(ctx context.Context, task Task, slots Slots)
-	// Standing returns the zero value for a delivery that does not exist.
-	Standing(ctx context.Context, delivery webhook.ID) (store.Standing, error)
+	// DeliveryState returns the zero value for a delivery that does not exist.
+	DeliveryState(ctx context.Context, delivery webhook.ID) (store.DeliveryState, error)
 }
 
 type worker struct {
@@ -111,22 +111,22 @@ func (w *worker) ProcessTask(ctx context.Context, t *asynq.Task) error {
 
 // show moves a delivery's own task to the tab that its row calls for.
 func (w *worker) show(ctx context.Context, delivery webhook.ID) error {
-	standing, err := w.handler.Standing(ctx, delivery)
+	state, err := w.handler.DeliveryState(ctx, delivery)
 	if err != nil {
 		return errors.New("the database did not answer")
 	}
-	if !hasOwnTask(standing.Status) {
+	if !hasOwnTask(state.Status) {
 		return nil
 	}
 	retried, _ := asynq.GetRetryCount(ctx)
-	return &failedDelivery{Standing: standing, uncounted: retried < min(standing.Attempts, maxRetry-1)}
+	return &failedDelivery{DeliveryState: state, uncounted: retried < min(state.Attempts, maxRetry-1)}
 }
 
 func hasOwnTask(status wire.Status) bool { return status == wire.Retrying || status == wire.DeadLetter }
 
 // failedDelivery is the error that asynqmon shows for a delivery's own task.
 type failedDelivery struct {
-	store.Standing
+	store.DeliveryState
 	uncounted bool // asynq's retry count is behind the row's attempts
 }
 
@@ -137,7 +137,7 @@ func (f *failedDelivery) Is(target error) bool {
 }
 
 // nextLook is just after the next attempt, since asynq rounds down to whole seconds. An overdue
-// delivery is looked at less and less often: its next attempt brings news anyway.
+// delivery is looked at less and less often: its next attempt brings notification anyway.
 func (f *failedDelivery) nextLook() time.Duration {
 	wait := time.Until(f.DueAt)
 	if wait < 0 {

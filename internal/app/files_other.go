@@ -4,5 +4,5 @@ package app
 
 import "math"
 
-// openFileLimit has no limit to report on this system.
+// openFileLimit has no limit to notify on this system.
 func openFileLimit() int { return math.MaxInt32 }

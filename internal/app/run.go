@@ -17,9 +17,9 @@ import (
 
 	"github.com/recapito-dev/recapito/api"
 	"github.com/recapito-dev/recapito/handlers"
-	"github.com/recapito-dev/recapito/internal/chores"
-	"github.com/recapito-dev/recapito/internal/dispatch"
 	"github.com/recapito-dev/recapito/internal/egress"
+	"github.com/recapito-dev/recapito/internal/maintenance"
+	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/telemetry"
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -43,7 +43,7 @@ type process struct {
 //  1. the leadership, new requests and new tasks, all at once;
 //  2. requests and attempts in flight finish, or are abandoned after 8 s;
 //  3. the worker hands back its claims;
-//  4. the last news goes to the next leader;
+//  4. the last notification goes to the next leader;
 //  5. Redis and the database are closed.
 func Run(ctx context.Context, role Role, config Config, stdout, stderr io.Writer) error {
 	if err := config.settle(); err != nil {
@@ -150,7 +150,7 @@ func (p *process) run(ctx context.Context, stdout io.Writer) error {
 		})
 	}
 	parts.Go(func() error {
-		p.queue.Lead(ctx, p.db, worker, chores.New(p.db, p.queue.Report, chores.Settings{Retention: p.retention(), DisableAfter: p.DisableAfter}))
+		p.queue.Lead(ctx, p.db, worker, maintenance.New(p.db, p.queue.Report, maintenance.Settings{Retention: p.retention(), DisableAfter: p.DisableAfter}))
 		return nil
 	})
 	base := ""
@@ -165,11 +165,11 @@ func (p *process) run(ctx context.Context, stdout io.Writer) error {
 func (p *process) serve(ctx context.Context, listener net.Listener, base string) error {
 	handler := api.NewForWorker(p.db, p.queue)
 	if p.role.API {
-		settings := dispatch.Settings{
+		settings := service.Settings{
 			AdminKey: p.AdminKey, PublicURL: strings.TrimRight(cmp.Or(p.PublicURL, base), "/"),
 			CheckURL: p.guard.CheckURL, Retention: p.retention(),
 		}
-		server := api.New(dispatch.New(p.db, p.queue.Report, settings), p.db, p.queue)
+		server := api.New(service.New(p.db, p.queue.Report, settings), p.db, p.queue)
 		defer server.Close()
 		handler = server
 	}

@@ -85,15 +85,15 @@ type block struct {
 }
 
 // charts returns the window's totals, and its charts of outcomes and of response times.
-func charts(w window, start time.Time, tallies map[webhook.Tally]int) (counts, []chart) {
+func charts(w window, start time.Time, counters map[webhook.Counter]int) (counts, []chart) {
 	total, columns := counts{}, make([]counts, w.columns)
 	for i := range columns {
 		columns[i] = counts{}
 	}
-	for tally, count := range tallies {
-		if i := int(time.UnixMilli(tally.StartsAt).Sub(start) / w.step()); i < len(columns) {
-			columns[i][tally.Series] += count
-			total[tally.Series] += count
+	for counter, count := range counters {
+		if i := int(time.UnixMilli(counter.StartsAt).Sub(start) / w.step()); i < len(columns) {
+			columns[i][counter.Series] += count
+			total[counter.Series] += count
 		}
 	}
 	count := func(series webhook.Series) func(counts) float64 {

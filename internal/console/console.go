@@ -6,7 +6,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/recapito-dev/recapito/internal/dispatch"
+	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -19,7 +19,7 @@ const (
 )
 
 type console struct {
-	service *dispatch.Service
+	service *service.Service
 	openAPI func() *huma.OpenAPI
 }
 
@@ -36,7 +36,7 @@ func (c *console) routes() []route {
 	const read, manage = wire.ScopeRead, wire.ScopeManage
 	return []route{
 		{"GET /console/{$}", read, false, c.overview},
-		{"GET /console/tenants", dispatch.AdminOnly, false, c.tenants},
+		{"GET /console/tenants", service.AdminOnly, false, c.tenants},
 		{"POST /console/portal-links", read, true, c.createPortalLink},
 
 		{"GET /console/endpoints", read, true, c.endpoints},
@@ -69,8 +69,8 @@ func (c *console) routes() []route {
 }
 
 // New serves /console/, and the API reference at /docs.
-func New(service *dispatch.Service, openAPI func() *huma.OpenAPI) http.Handler {
-	c := &console{service: service, openAPI: openAPI}
+func New(svc *service.Service, openAPI func() *huma.OpenAPI) http.Handler {
+	c := &console{service: svc, openAPI: openAPI}
 	mux := http.NewServeMux()
 	for _, r := range c.routes() {
 		mux.Handle(r.pattern, visitor(func(v *visit) error { return c.admit(v, r) }))
@@ -82,6 +82,6 @@ func New(service *dispatch.Service, openAPI func() *huma.OpenAPI) http.Handler {
 	mux.Handle("GET /console/sign-in", visitor(func(v *visit) error { return v.signInPage(http.StatusOK, "") }))
 	mux.Handle("POST /console/sign-in", visitor(c.signIn))
 	mux.Handle("POST /console/sign-out", visitor(c.signOut))
-	mux.Handle("GET "+dispatch.PortalPath, visitor(c.enterPortal))
+	mux.Handle("GET "+service.PortalPath, visitor(c.enterPortal))
 	return new(http.CrossOriginProtection).Handler(mux)
 }

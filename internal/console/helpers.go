@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/recapito-dev/recapito/internal/dispatch"
+	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -60,8 +60,8 @@ func sentence(text string) string {
 }
 
 func capped(n int) string {
-	if n >= dispatch.GlanceCap {
-		return humanize.Comma(dispatch.GlanceCap) + "+"
+	if n >= service.GlanceCap {
+		return humanize.Comma(service.GlanceCap) + "+"
 	}
 	return humanize.Comma(int64(n))
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/recapito-dev/recapito/internal/dispatch"
+	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/wire"
 )
 
@@ -15,7 +15,7 @@ const (
 )
 
 type overviewPage struct {
-	dispatch.Overview
+	service.Overview
 	Window  window
 	Windows []window
 	Total   counts
@@ -32,7 +32,7 @@ func (c *console) overview(v *visit) (err error) {
 	if page.Overview, err = c.service.Overview(v.ctx(), v.Tenant, page.Window.period, start); err != nil {
 		return err
 	}
-	page.Total, page.Charts = charts(page.Window, start, page.Tallies)
+	page.Total, page.Charts = charts(page.Window, start, page.Counters)
 	if v.AllTenants() {
 		page.Tenants, err = c.service.Tenants(v.ctx(), wire.PageQuery{Limit: tenantsOnOverview})
 		page.IsNew = len(page.Tenants.Data) == 0

@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/recapito-dev/recapito/internal/dispatch"
+	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
@@ -18,7 +18,7 @@ const maxSignInBytes = 8 << 10
 
 // admit checks the session, the scope and the tenant before a route runs.
 func (c *console) admit(v *visit, r route) (err error) {
-	if v.Caller, err = c.service.Resume(v.ctx(), v.session()); errors.Is(err, dispatch.ErrSignedOut) {
+	if v.Caller, err = c.service.Resume(v.ctx(), v.session()); errors.Is(err, service.ErrSignedOut) {
 		v.setSession("", -1)
 		return v.signInPage(http.StatusUnauthorized, "You have signed out. Sign in again.")
 	} else if isRefusal(err) {
@@ -99,7 +99,7 @@ func (c *console) startSession(v *visit, token, next, problem string) error {
 	if err := c.service.SignOut(v.ctx(), v.session()); err != nil { // nobody could sign out of it afterwards
 		return err
 	}
-	v.setSession(session, int(dispatch.SessionLength.Seconds()))
+	v.setSession(session, int(service.SessionLength.Seconds()))
 	return v.redirect(next)
 }
 

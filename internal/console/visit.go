@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/recapito-dev/recapito/internal/dispatch"
+	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -20,7 +20,7 @@ type visit struct {
 	response http.ResponseWriter
 	request  *http.Request
 	SignedIn bool
-	Caller   dispatch.Caller
+	Caller   service.Caller
 	Tenant   string
 }
 

@@ -1,41 +1,42 @@
 // Package schedule decides which deliveries may go now. Every kind of waiting is the same here: the
-// delivery stays a row until its endpoint's lane has room. It does no I/O, and is given the time.
+// delivery stays a row until its endpoint's queue has room. It does no I/O, and is given the time.
 package schedule
 
 import (
 	"math"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
 
 const never = math.MaxInt64
 
-// Scheduler holds what is in flight, and a lane for each endpoint with recent work. All of it can be
+// Scheduler holds what is in attempt, and a queue for each endpoint with recent work. All of it can be
 // rebuilt from the database. It is not for concurrent use.
 type Scheduler struct {
 	capacity Load
 	taskSize int
 	total    Load
-	flights  map[webhook.Ticket]*Flight
+	inFlight map[protocol.AttemptID]*Released
 	tenants  map[string]*tenant
-	lanes    map[webhook.ID]*lane
+	queues   map[webhook.ID]*endpointQueue
 
-	stale map[*lane]struct{} // their settings must be read
-	due   map[*lane]struct{} // they have a delivery that is due
-	// alarm is the earliest due time of the lanes that are not in due.
-	alarm   int64
-	unsaved []*lane
+	stale map[*endpointQueue]struct{} // their settings must be read
+	due   map[*endpointQueue]struct{} // they have a delivery that is due
+	// nextDue is the earliest due time of the queues that are not in due.
+	nextDue int64
+	unsaved []*endpointQueue
 	turn    int // rises with each release, to tell who was served last
 	paused  bool
 }
 
-// New returns a Scheduler with nothing in flight.
+// New returns a Scheduler with nothing in attempt.
 func New() *Scheduler {
 	return &Scheduler{
-		flights: map[webhook.Ticket]*Flight{}, tenants: map[string]*tenant{}, lanes: map[webhook.ID]*lane{},
-		stale: map[*lane]struct{}{}, due: map[*lane]struct{}{}, alarm: never,
+		inFlight: map[protocol.AttemptID]*Released{}, tenants: map[string]*tenant{}, queues: map[webhook.ID]*endpointQueue{},
+		stale: map[*endpointQueue]struct{}{}, due: map[*endpointQueue]struct{}{}, nextDue: never,
 	}
 }
 
@@ -47,43 +48,43 @@ func (s *Scheduler) SetCapacity(capacity Load, taskSize int) {
 // SetPaused holds back rate-limited endpoints, whose attempts would pile up in a paused queue and then go at once.
 func (s *Scheduler) SetPaused(paused bool) { s.paused = paused }
 
-func (s *Scheduler) lane(endpoint webhook.ID) *lane {
-	l := s.lanes[endpoint]
-	if l == nil {
-		l = &lane{key: endpoint, nextDue: never, window: firstWindow, lines: map[string]int64{}}
-		s.lanes[endpoint], s.stale[l] = l, struct{}{}
+func (s *Scheduler) queue(endpoint webhook.ID) *endpointQueue {
+	q := s.queues[endpoint]
+	if q == nil {
+		q = &endpointQueue{key: endpoint, nextDue: never, window: firstWindow, groups: map[string]int64{}}
+		s.queues[endpoint], s.stale[q] = q, struct{}{}
 	}
-	return l
+	return q
 }
 
 // Wake notes that an endpoint has work.
-func (s *Scheduler) Wake(w webhook.Wake, now time.Time) {
-	l := s.lane(w.Endpoint)
-	if e := l.endpoint; e != nil && (w.Version > e.Version || e.Deleted) {
-		s.stale[l] = struct{}{}
+func (s *Scheduler) Wake(w protocol.Wake, now time.Time) {
+	q := s.queue(w.Endpoint)
+	if e := q.endpoint; e != nil && (w.Version > e.Version || e.Deleted) {
+		s.stale[q] = struct{}{}
 	}
-	// Commits land out of order, so the new delivery may lie behind the cursor.
-	if from := (Position{DueAt: w.DueAt}); from.Compare(l.cursor) < 0 {
-		l.cursor, l.rewound = from, true
+	// Commits end out of order, so the new delivery may lie behind the cursor.
+	if from := (protocol.Position{DueAt: w.DueAt}); from.Compare(q.cursor) < 0 {
+		q.cursor, q.rewound = from, true
 	}
-	l.nextDue = min(l.nextDue, w.DueAt)
-	s.file(l, now)
+	q.nextDue = min(q.nextDue, w.DueAt)
+	s.file(q, now)
 }
 
-// file puts l among the due lanes, or sets the alarm for it.
-func (s *Scheduler) file(l *lane, now time.Time) {
-	if l.nextDue <= now.UnixMilli() {
-		s.due[l] = struct{}{}
+// file puts q among the due queues, or sets the nextDue for it.
+func (s *Scheduler) file(q *endpointQueue, now time.Time) {
+	if q.nextDue <= now.UnixMilli() {
+		s.due[q] = struct{}{}
 		return
 	}
-	delete(s.due, l)
-	s.alarm = min(s.alarm, l.nextDue)
+	delete(s.due, q)
+	s.nextDue = min(s.nextDue, q.nextDue)
 }
 
-// Stale returns the endpoints whose settings must be given to Load before the next Asks.
+// Stale returns the endpoints whose settings must be given to Load before the next Fetches.
 func (s *Scheduler) Stale() (endpoints []webhook.ID) {
-	for l := range s.stale {
-		endpoints = append(endpoints, l.key)
+	for q := range s.stale {
+		endpoints = append(endpoints, q.key)
 	}
 	return endpoints
 }
@@ -91,56 +92,56 @@ func (s *Scheduler) Stale() (endpoints []webhook.ID) {
 // Load takes the endpoints that Stale named, and returns those that are deleted or gone.
 func (s *Scheduler) Load(loaded []webhook.EndpointHealth) (deleted []webhook.ID) {
 	for _, e := range loaded {
-		l := s.lane(e.Endpoint.Key)
-		if l.adopt(e) {
-			s.markUnsaved(l)
+		q := s.queue(e.Endpoint.Key)
+		if q.adopt(e) {
+			s.markUnsaved(q)
 		}
-		delete(s.stale, l)
+		delete(s.stale, q)
 		if e.Endpoint.Deleted {
-			deleted = append(deleted, l.key)
+			deleted = append(deleted, q.key)
 		}
 	}
-	for l := range s.stale {
-		l.endpoint = &webhook.Endpoint{Key: l.key, Deleted: true}
-		deleted = append(deleted, l.key)
+	for q := range s.stale {
+		q.endpoint = &webhook.Endpoint{Key: q.key, Deleted: true}
+		deleted = append(deleted, q.key)
 	}
 	clear(s.stale)
 	return deleted
 }
 
-func (s *Scheduler) setWait(l *lane, wait wire.Wait) {
-	if l.health.WaitingFor != wait {
-		l.health.WaitingFor = wait
-		s.markUnsaved(l)
+func (s *Scheduler) setWait(q *endpointQueue, wait wire.Wait) {
+	if q.health.WaitingFor != wait {
+		q.health.WaitingFor = wait
+		s.markUnsaved(q)
 	}
 }
 
-func (s *Scheduler) markUnsaved(l *lane) {
-	if !l.unsaved {
-		l.unsaved, s.unsaved = true, append(s.unsaved, l)
+func (s *Scheduler) markUnsaved(q *endpointQueue) {
+	if !q.unsaved {
+		q.unsaved, s.unsaved = true, append(s.unsaved, q)
 	}
 }
 
 // Unsaved returns up to limit endpoints whose health has changed, the longest unsaved first.
 func (s *Scheduler) Unsaved(limit int) (changed []webhook.EndpointHealth) {
 	count := min(limit, len(s.unsaved))
-	for _, l := range s.unsaved[:count] {
-		l.unsaved = false
-		changed = append(changed, webhook.EndpointHealth{Endpoint: l.endpoint, Health: l.health})
+	for _, q := range s.unsaved[:count] {
+		q.unsaved = false
+		changed = append(changed, webhook.EndpointHealth{Endpoint: q.endpoint, Health: q.health})
 	}
 	s.unsaved = s.unsaved[count:]
 	return changed
 }
 
-// Forget drops the lanes and tenants that have been idle since it was last called.
+// Forget drops the queues and tenants that have been idle since it was last called.
 func (s *Scheduler) Forget(now time.Time) {
-	for key, l := range s.lanes {
-		_, stale := s.stale[l]
-		if !stale && l.idle(now) {
-			delete(s.lanes, key)
-			delete(s.due, l)
+	for key, q := range s.queues {
+		_, stale := s.stale[q]
+		if !stale && q.idle(now) {
+			delete(s.queues, key)
+			delete(s.due, q)
 		}
-		l.used = false
+		q.used = false
 	}
 	for id, t := range s.tenants {
 		if t.load.Attempts == 0 {
@@ -149,13 +150,13 @@ func (s *Scheduler) Forget(now time.Time) {
 	}
 }
 
-// ring moves the lanes whose time has come to due.
-func (s *Scheduler) ring(now time.Time) {
-	if now.UnixMilli() < s.alarm {
+// fileAll moves the queues whose time has come to due.
+func (s *Scheduler) fileAll(now time.Time) {
+	if now.UnixMilli() < s.nextDue {
 		return
 	}
-	s.alarm = never
-	for _, l := range s.lanes {
-		s.file(l, now)
+	s.nextDue = never
+	for _, q := range s.queues {
+		s.file(q, now)
 	}
 }

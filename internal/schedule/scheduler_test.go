@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -43,26 +44,26 @@ func TestAnyHistoryKeepsTheLimitsAndDrains(t *testing.T) {
 				dueIn := time.Duration(rapid.IntRange(-50, 500).Draw(t, "dueIn")) * time.Millisecond // the past is a commit that landed late
 				weight := rapid.SampledFrom([]int{100, 100, 1 << 20, 4 << 20}).Draw(t, "weight")
 				wake := w.store(anyEndpoint(), rapid.IntRange(1, 25).Draw(t, "count"), dueIn, weight, rapid.SampledFrom([]string{"", "", "x", "y"}).Draw(t, "orderingKey"))
-				if rapid.Bool().Draw(t, "news arrives") {
+				if rapid.Bool().Draw(t, "notification arrives") {
 					w.Wake(wake, w.now)
 				}
 			},
 			"finish": func(t *rapid.T) {
 				for range min(len(w.flying), rapid.IntRange(1, 10).Draw(t, "count")) {
-					w.end(w.flying[rapid.IntRange(0, len(w.flying)-1).Draw(t, "flight")],
+					w.end(w.flying[rapid.IntRange(0, len(w.flying)-1).Draw(t, "attempt")],
 						rapid.SampledFrom([]wire.ErrorCode{"", "", wire.HTTPStatus, wire.Timeout, wire.Network}).Draw(t, "outcome"))
 				}
 			},
-			"edit without news": func(t *rapid.T) {
+			"edit without notification": func(t *rapid.T) {
 				settings := drawSettings(t)
 				settings.IsActive = new(rapid.Bool().Draw(t, "isActive"))
 				edit(anyEndpoint(), settings)
 			},
 			"lose some tasks": func(t *rapid.T) {
 				w.flying = w.flying[:rapid.IntRange(0, len(w.flying)).Draw(t, "kept")]
-				var claimed []Flight
+				var claimed []protocol.InFlight
 				for _, f := range w.flying {
-					claimed = append(claimed, Flight{Ticket: f.Ticket, Tenant: f.Tenant, Endpoint: f.Endpoint, Weight: f.Weight, Line: f.Line}) // all that a claim says
+					claimed = append(claimed, protocol.InFlight{AttemptID: f.AttemptID, Tenant: f.Tenant, Endpoint: f.Endpoint, Weight: f.Weight, OrderingGroup: f.OrderingGroup}) // all that a claim says
 				}
 				w.Reset(claimed, w.now)
 			},
@@ -74,7 +75,7 @@ func TestAnyHistoryKeepsTheLimitsAndDrains(t *testing.T) {
 			"":       func(*rapid.T) { w.release() },
 		})
 
-		// From here there is one sweep, and then only the scheduler's own alarm.
+		// From here there is one sweep, and then only the scheduler's own nextDue.
 		for _, key := range keys {
 			settings := w.endpoints[key].Settings
 			settings.IsActive = nil
@@ -100,16 +101,16 @@ func TestLateNewsOfAHandBackLeavesANewerTaskAlone(t *testing.T) {
 	w := newWorld(t, 100)
 	w.publish(w.endpoint("a", wire.EndpointSettings{}), 1)
 	w.release()
-	flight, older := w.flying[0], webhook.NewID()
-	flight.Task = webhook.NewID()
-	w.Finish(webhook.Finished{Ticket: flight.Ticket, SkippedBy: older}, w.now)
+	attempt, older := w.flying[0], webhook.NewID()
+	attempt.Task = webhook.NewID()
+	w.Complete(protocol.Completion{AttemptID: attempt.AttemptID, Task: older, Requeued: true}, w.now)
 	w.release()
-	require.Len(t, w.sent[flight.Endpoint], 1)
+	require.Len(t, w.sent[attempt.Endpoint], 1)
 
 	w.flying = nil
-	w.Finish(webhook.Finished{Ticket: flight.Ticket, SkippedBy: flight.Task}, w.now)
+	w.Complete(protocol.Completion{AttemptID: attempt.AttemptID, Task: attempt.Task, Requeued: true}, w.now)
 	w.release()
-	require.Len(t, w.sent[flight.Endpoint], 2)
+	require.Len(t, w.sent[attempt.Endpoint], 2)
 }
 
 // runFor answers every attempt at once, with timers that fire a little late.

@@ -15,7 +15,7 @@ const (
 	maxRound = 1000
 )
 
-// Load is an amount of work in flight.
+// Load is an amount of work in attempt.
 type Load struct{ Attempts, Bytes int }
 
 // LoadOf is the load of one attempt with a body of about weight bytes.
@@ -27,21 +27,21 @@ func LoadOf(weight int) Load {
 }
 
 // Plus adds two loads.
-func (l Load) Plus(other Load) Load { return Load{l.Attempts + other.Attempts, l.Bytes + other.Bytes} }
+func (q Load) Plus(other Load) Load { return Load{q.Attempts + other.Attempts, q.Bytes + other.Bytes} }
 
-// Minus subtracts other from l.
-func (l Load) Minus(other Load) Load { return Load{l.Attempts - other.Attempts, l.Bytes - other.Bytes} }
+// Minus subtracts other from q.
+func (q Load) Minus(other Load) Load { return Load{q.Attempts - other.Attempts, q.Bytes - other.Bytes} }
 
-// less returns l without that part of it, such as 16 for a sixteenth.
-func (l Load) less(part int) Load { return l.Minus(Load{l.Attempts / part, l.Bytes / part}) }
+// less returns q without that part of it, such as 16 for a sixteenth.
+func (q Load) less(part int) Load { return q.Minus(Load{q.Attempts / part, q.Bytes / part}) }
 
-func (l Load) half() Load { return Load{max(1, l.Attempts/2), l.Bytes / 2} }
+func (q Load) half() Load { return Load{max(1, q.Attempts/2), q.Bytes / 2} }
 
-// room returns how many attempts, each a load of one, fit between l and limit.
-func (l Load) room(limit, one Load) int {
-	room := limit.Attempts - l.Attempts
+// room returns how many attempts, each a load of one, fit between q and limit.
+func (q Load) room(limit, one Load) int {
+	room := limit.Attempts - q.Attempts
 	if one.Bytes > 0 {
-		room = min(room, (limit.Bytes-l.Bytes)/one.Bytes)
+		room = min(room, (limit.Bytes-q.Bytes)/one.Bytes)
 	}
 	return max(room, 0)
 }
@@ -60,33 +60,33 @@ func (s *Scheduler) tenant(id string) *tenant {
 	return t
 }
 
-// sharedRoom returns how many more attempts of a weight l may add to what its tenant and the workers
+// sharedRoom returns how many more attempts of a weight q may add to what its tenant and the workers
 // hold. A tenant has half of the workers' capacity. Of that, and of the whole:
 //   - the first half is for anyone;
 //   - the rest is only for attempts within an endpoint's window, which one that hangs never opens;
 //   - the last sixteenth is only for the first attempt of an endpoint that is not timing out. A window
 //     that has grown may take three quarters of its own tenant's.
-func (s *Scheduler) sharedRoom(l *lane, weight int) int {
-	t, one := s.tenant(l.endpoint.Tenant), LoadOf(weight)
+func (s *Scheduler) sharedRoom(q *endpointQueue, weight int) int {
+	t, one := s.tenant(q.endpoint.Tenant), LoadOf(weight)
 	whole, half := s.capacity, s.capacity.half()
 	upTo := func(ofAll, ofTenant Load) int { return min(s.total.room(ofAll, one), t.load.room(ofTenant, one)) }
 	reserve := 16
-	if l.window > firstWindow {
+	if q.window > firstWindow {
 		reserve = 64
 	}
-	window := l.load.room(Load{max(l.window, 1), whole.Bytes / 8}, one)
+	window := q.load.room(Load{max(q.window, 1), whole.Bytes / 8}, one)
 	room := max(upTo(whole.less(2), half.less(2)), min(upTo(whole.less(16), half.less(reserve)), window))
-	if l.load.Attempts == 0 && l.window > 0 {
+	if q.load.Attempts == 0 && q.window > 0 {
 		room = max(room, min(upTo(whole, half), 1))
 	}
 	return room
 }
 
-func (s *Scheduler) fits(l *lane, weight int) bool { return s.sharedRoom(l, weight) > 0 }
+func (s *Scheduler) fits(q *endpointQueue, weight int) bool { return s.sharedRoom(q, weight) > 0 }
 
 // share divides the free capacity evenly among tenants, and each one's part among its endpoints.
 // Where there is too little to go round, whoever holds least and has waited longest comes first.
-func (s *Scheduler) share(ready map[*tenant][]*Ask) (asks []*Ask) {
+func (s *Scheduler) share(ready map[*tenant][]*Fetch) (fetches []*Fetch) {
 	tenants := slices.SortedFunc(maps.Keys(ready), func(a, b *tenant) int {
 		return cmp.Or(a.load.Attempts-b.load.Attempts, a.served-b.served)
 	})
@@ -96,21 +96,21 @@ func (s *Scheduler) share(ready map[*tenant][]*Ask) (asks []*Ask) {
 			break
 		}
 		wanting := ready[t]
-		slices.SortFunc(wanting, func(a, b *Ask) int {
-			first, second := s.lanes[a.Endpoint], s.lanes[b.Endpoint]
+		slices.SortFunc(wanting, func(a, b *Fetch) int {
+			first, second := s.queues[a.Endpoint], s.queues[b.Endpoint]
 			return cmp.Or(first.load.Attempts-second.load.Attempts, first.served-second.served)
 		})
 		part := min(max(1, free/(len(tenants)-i)), s.capacity.half().Attempts-t.load.Attempts)
-		for j, ask := range wanting[:min(len(wanting), part)] {
-			ask.room = min(ask.room, max(1, part/(len(wanting)-j)))
-			part, free = part-ask.room, free-ask.room
-			// One row more than there is room for tells when the lane is next due.
-			ask.Limit = ask.room + 1
-			if l := s.lanes[ask.Endpoint]; l.rewound {
-				ask.Limit += l.load.Attempts
+		for j, fetch := range wanting[:min(len(wanting), part)] {
+			fetch.room = min(fetch.room, max(1, part/(len(wanting)-j)))
+			part, free = part-fetch.room, free-fetch.room
+			// One row more than there is room for tells when the queue is next due.
+			fetch.Limit = fetch.room + 1
+			if q := s.queues[fetch.Endpoint]; q.rewound {
+				fetch.Limit += q.load.Attempts
 			}
-			asks = append(asks, ask)
+			fetches = append(fetches, fetch)
 		}
 	}
-	return asks
+	return fetches
 }

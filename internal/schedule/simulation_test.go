@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -18,9 +19,9 @@ type world struct {
 	t         require.TestingT
 	now       time.Time
 	endpoints map[webhook.ID]*webhook.Endpoint
-	rows      map[webhook.ID][]Candidate // the unfinished ones that wait behind no other, by endpoint
-	turns     map[string][]Candidate     // each line, in order
-	flying    []*Flight
+	rows      map[webhook.ID][]protocol.Candidate // the unfinished ones that wait behind no other, by endpoint
+	turns     map[string][]protocol.Candidate     // each line, in order
+	flying    []*Released
 	sent      map[webhook.ID][]time.Time
 	wakeAt    time.Time
 }
@@ -28,8 +29,8 @@ type world struct {
 func newWorld(t require.TestingT, concurrency int) *world {
 	w := &world{
 		Scheduler: New(), t: t, now: time.Unix(1_800_000_000, 0),
-		endpoints: map[webhook.ID]*webhook.Endpoint{}, rows: map[webhook.ID][]Candidate{}, sent: map[webhook.ID][]time.Time{},
-		turns: map[string][]Candidate{},
+		endpoints: map[webhook.ID]*webhook.Endpoint{}, rows: map[webhook.ID][]protocol.Candidate{}, sent: map[webhook.ID][]time.Time{},
+		turns: map[string][]protocol.Candidate{},
 	}
 	w.SetCapacity(Load{Attempts: concurrency, Bytes: WorkerBytes}, 64)
 	return w
@@ -42,24 +43,24 @@ func (w *world) endpoint(tenant string, settings wire.EndpointSettings) webhook.
 }
 
 // store adds rows without telling the scheduler. With an ordering key, they join its line.
-func (w *world) store(endpoint webhook.ID, count int, dueIn time.Duration, weight int, orderingKey string) webhook.Wake {
+func (w *world) store(endpoint webhook.ID, count int, dueIn time.Duration, weight int, orderingKey string) protocol.Wake {
 	due := w.now.Add(dueIn).UnixMilli()
 	for range count {
-		row := Candidate{Ticket: webhook.Ticket{Delivery: webhook.NewID()}, DueAt: due, Weight: weight}
+		row := protocol.Candidate{AttemptID: protocol.AttemptID{Delivery: webhook.NewID()}, DueAt: due, Weight: weight}
 		if orderingKey != "" {
-			row.Line = endpoint.String() + orderingKey
-			w.turns[row.Line] = append(w.turns[row.Line], row)
+			row.OrderingGroup = endpoint.String() + orderingKey
+			w.turns[row.OrderingGroup] = append(w.turns[row.OrderingGroup], row)
 		}
-		if len(w.turns[row.Line]) <= 1 {
+		if len(w.turns[row.OrderingGroup]) <= 1 {
 			w.show(endpoint, row)
 		}
 	}
-	return webhook.Wake{Endpoint: endpoint, DueAt: due}
+	return protocol.Wake{Endpoint: endpoint, DueAt: due}
 }
 
-func (w *world) show(endpoint webhook.ID, row Candidate) {
+func (w *world) show(endpoint webhook.ID, row protocol.Candidate) {
 	w.rows[endpoint] = append(w.rows[endpoint], row)
-	slices.SortFunc(w.rows[endpoint], func(a, b Candidate) int { return a.Position().Compare(b.Position()) })
+	slices.SortFunc(w.rows[endpoint], func(a, b protocol.Candidate) int { return a.Position().Compare(b.Position()) })
 }
 
 func (w *world) publish(endpoint webhook.ID, count int) {
@@ -69,7 +70,7 @@ func (w *world) publish(endpoint webhook.ID, count int) {
 func (w *world) sweep() {
 	for endpoint, rows := range w.rows {
 		if len(rows) > 0 {
-			w.Wake(webhook.Wake{Endpoint: endpoint, DueAt: rows[0].DueAt, Version: w.endpoints[endpoint].Version}, w.now)
+			w.Wake(protocol.Wake{Endpoint: endpoint, DueAt: rows[0].DueAt, Version: w.endpoints[endpoint].Version}, w.now)
 		}
 	}
 }
@@ -83,30 +84,30 @@ func (w *world) release() {
 			loaded = append(loaded, webhook.EndpointHealth{Endpoint: w.endpoints[key]})
 		}
 		w.Load(loaded)
-		var asks []*Ask
-		if asks, w.wakeAt = w.Asks(w.now); len(asks) == 0 {
+		var fetches []*Fetch
+		if fetches, w.wakeAt = w.Fetches(w.now); len(fetches) == 0 {
 			return
 		}
-		for _, ask := range asks {
-			for _, row := range w.rows[ask.Endpoint] {
-				if row.EndpointVersion = w.endpoints[ask.Endpoint].Version; row.Position().Compare(ask.After) > 0 && len(ask.Answer) < ask.Limit {
-					ask.Answer = append(ask.Answer, row)
+		for _, fetch := range fetches {
+			for _, row := range w.rows[fetch.Endpoint] {
+				if row.EndpointVersion = w.endpoints[fetch.Endpoint].Version; row.Position().Compare(fetch.After) > 0 && len(fetch.Found) < fetch.Limit {
+					fetch.Found = append(fetch.Found, row)
 				}
 			}
 		}
-		for _, f := range w.Admit(asks, w.now) {
+		for _, f := range w.Release(fetches, w.now) {
 			w.check(f)
 			w.flying, w.sent[f.Endpoint] = append(w.flying, f), append(w.sent[f.Endpoint], w.now)
 		}
 	}
 }
 
-func (w *world) check(next *Flight) {
+func (w *world) check(next *Released) {
 	var endpoint, tenant, total Load
 	chains := map[*Chain]bool{}
 	for _, f := range append(slices.Clone(w.flying), next) {
 		require.True(w.t, f == next || f.Delivery != next.Delivery, "released twice")
-		require.True(w.t, f == next || f.Line == "" || f.Line != next.Line, "two of a line at once")
+		require.True(w.t, f == next || f.OrderingGroup == "" || f.OrderingGroup != next.OrderingGroup, "two of a line at once")
 		if total = total.Plus(LoadOf(f.Weight)); f.Tenant == next.Tenant {
 			tenant = tenant.Plus(LoadOf(f.Weight))
 		}
@@ -121,27 +122,27 @@ func (w *world) check(next *Flight) {
 		tenant.Bytes <= WorkerBytes/2 && total.Bytes <= WorkerBytes, "over a limit: %v %v %v", endpoint, tenant, total)
 }
 
-func (w *world) rowOf(f *Flight) int {
-	return slices.IndexFunc(w.rows[f.Endpoint], func(c Candidate) bool { return c.Ticket == f.Ticket })
+func (w *world) rowOf(f *Released) int {
+	return slices.IndexFunc(w.rows[f.Endpoint], func(c protocol.Candidate) bool { return c.AttemptID == f.AttemptID })
 }
 
 // end records an attempt as the delivery's last.
-func (w *world) end(f *Flight, code wire.ErrorCode) {
-	w.flying = slices.DeleteFunc(w.flying, func(other *Flight) bool { return other == f })
+func (w *world) end(f *Released, code wire.ErrorCode) {
+	w.flying = slices.DeleteFunc(w.flying, func(other *Released) bool { return other == f })
 	i := w.rowOf(f)
 	w.rows[f.Endpoint] = slices.Delete(w.rows[f.Endpoint], i, i+1)
-	w.Finish(webhook.Finished{Ticket: f.Ticket, Endpoint: f.Endpoint, ErrorCode: code}, w.now)
-	if line := w.turns[f.Line]; len(line) > 1 {
-		w.turns[f.Line] = line[1:]
+	w.Complete(protocol.Completion{AttemptID: f.AttemptID, Endpoint: f.Endpoint, ErrorCode: code}, w.now)
+	if line := w.turns[f.OrderingGroup]; len(line) > 1 {
+		w.turns[f.OrderingGroup] = line[1:]
 		w.show(f.Endpoint, line[1])
-		w.Wake(webhook.Wake{Endpoint: f.Endpoint, DueAt: line[1].DueAt}, w.now)
+		w.Wake(protocol.Wake{Endpoint: f.Endpoint, DueAt: line[1].DueAt}, w.now)
 	} else {
-		delete(w.turns, f.Line)
+		delete(w.turns, f.OrderingGroup)
 	}
 }
 
-func (w *world) flyingTo(endpoint webhook.ID) []*Flight {
-	return slices.DeleteFunc(slices.Clone(w.flying), func(f *Flight) bool { return f.Endpoint != endpoint })
+func (w *world) flyingTo(endpoint webhook.ID) []*Released {
+	return slices.DeleteFunc(slices.Clone(w.flying), func(f *Released) bool { return f.Endpoint != endpoint })
 }
 
 func (w *world) endAll(endpoint webhook.ID, code wire.ErrorCode) {

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
@@ -30,7 +31,7 @@ func (s *Store) Missed(ctx context.Context, f DeliveryFilter, limit int) (events
 }
 
 // BackfillStep stores those of deliveries whose events are still there, and still missed.
-func (s *Store) BackfillStep(ctx context.Context, step Step, deliveries []*webhook.Delivery) (wakes []webhook.Wake, err error) {
+func (s *Store) BackfillStep(ctx context.Context, step Step, deliveries []*webhook.Delivery) (wakes []protocol.Wake, err error) {
 	type row = *webhook.Delivery
 	err = s.inStep(ctx, step, func(run runner) (int, error) {
 		var missed []webhook.ID

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
@@ -13,27 +14,27 @@ import (
 type Claim struct {
 	Task, Epoch, Worker webhook.ID
 	// Run tells this run of the task from another, as asynq may run one twice.
-	Run     webhook.ID
-	Tickets []webhook.Ticket
+	Run      webhook.ID
+	Attempts []protocol.AttemptID
 }
 
 // A claim that a database crash forgets only makes its attempts happen again, so it need not wait for the disk.
 var beginClaim = statement{postgresOnly: true, inLockSpace: true, sql: fmt.Sprintf(
 	"SELECT set_config('synchronous_commit', 'off', true), pg_advisory_xact_lock_shared($1, %d)", epochLock)}
 
-// Claim takes c, and returns the filled rows whose tickets still hold. It does not win if the task
+// Claim takes c, and returns the filled rows whose attempts still hold. It does not win if the task
 // is of a past epoch or is claimed already.
 func (s *Store) Claim(ctx context.Context, c Claim) (rows []*Row, won bool, err error) {
-	made := make(map[webhook.ID]int, len(c.Tickets))
-	deliveries := make([]webhook.ID, len(c.Tickets))
-	for i, ticket := range c.Tickets {
-		made[ticket.Delivery], deliveries[i] = ticket.Attempts, ticket.Delivery
+	made := make(map[webhook.ID]int, len(c.Attempts))
+	deliveries := make([]webhook.ID, len(c.Attempts))
+	for i, attempt := range c.Attempts {
+		made[attempt.Delivery], deliveries[i] = attempt.Attempts, attempt.Delivery
 	}
 	var claimed webhook.ID
 	err = s.db.write(ctx, beginClaim,
 		query(`INSERT INTO claims (task, run, worker, tickets) SELECT $1, $2, $3, $4 FROM deployment WHERE epoch = $5
 			ON CONFLICT DO NOTHING RETURNING task`,
-			c.Task, c.Run, c.Worker, packTickets(c.Tickets), c.Epoch).into(&claimed),
+			c.Task, c.Run, c.Worker, packAttempts(c.Attempts), c.Epoch).into(&claimed),
 		loadRows(deliveries, &rows))
 	if err != nil || claimed.IsZero() {
 		return nil, false, err
@@ -42,9 +43,9 @@ func (s *Store) Claim(ctx context.Context, c Claim) (rows []*Row, won bool, err 
 	return rows, err == nil, err
 }
 
-// Narrow leaves a claim with only the Tickets that it has now.
+// Narrow leaves a claim with only the Attempts that it has now.
 func (s *Store) Narrow(ctx context.Context, c Claim) error {
-	return s.db.write(ctx, query("UPDATE claims SET tickets = $3 WHERE task = $1 AND run = $2", c.Task, c.Run, packTickets(c.Tickets)))
+	return s.db.write(ctx, query("UPDATE claims SET tickets = $3 WHERE task = $1 AND run = $2", c.Task, c.Run, packAttempts(c.Attempts)))
 }
 
 // SuspectAfter is how many deaths count against all that a worker had claimed, begun or not. After that, a
@@ -52,40 +53,40 @@ func (s *Store) Narrow(ctx context.Context, c Claim) error {
 const SuspectAfter = 2
 
 // SetCrashes stores the count of deaths over an attempt.
-func (s *Store) SetCrashes(ctx context.Context, attempt webhook.Ticket, crashes int) error {
+func (s *Store) SetCrashes(ctx context.Context, attempt protocol.AttemptID, crashes int) error {
 	return s.db.write(ctx, query("UPDATE outstanding SET crashes = $3 WHERE id = $1 AND attempts = $2", attempt.Delivery, attempt.Attempts, crashes))
 }
 
-const ticketBytes = 16 + 4
+const attemptIDBytes = 16 + 4
 
-func packTickets(tickets []webhook.Ticket) []byte {
-	packed := make([]byte, 0, len(tickets)*ticketBytes)
-	for _, ticket := range tickets {
-		packed = binary.BigEndian.AppendUint32(append(packed, ticket.Delivery[:]...), uint32(ticket.Attempts))
+func packAttempts(attempts []protocol.AttemptID) []byte {
+	packed := make([]byte, 0, len(attempts)*attemptIDBytes)
+	for _, attempt := range attempts {
+		packed = binary.BigEndian.AppendUint32(append(packed, attempt.Delivery[:]...), uint32(attempt.Attempts))
 	}
 	return packed
 }
 
-func unpackTickets(packed []byte) (tickets []webhook.Ticket) {
-	for one := range slices.Chunk(packed, ticketBytes) {
-		tickets = append(tickets, webhook.Ticket{Delivery: webhook.ID(one), Attempts: int(binary.BigEndian.Uint32(one[16:]))})
+func unpackAttempts(packed []byte) (attempts []protocol.AttemptID) {
+	for one := range slices.Chunk(packed, attemptIDBytes) {
+		attempts = append(attempts, protocol.AttemptID{Delivery: webhook.ID(one), Attempts: int(binary.BigEndian.Uint32(one[16:]))})
 	}
-	return tickets
+	return attempts
 }
 
-func ticketsInto(s statement, tickets *[]webhook.Ticket) statement {
+func attemptsInto(s statement, attempts *[]protocol.AttemptID) statement {
 	return s.each(func(scan scanner) error {
 		var packed []byte
 		err := scan(&packed)
-		*tickets = append(*tickets, unpackTickets(packed)...)
+		*attempts = append(*attempts, unpackAttempts(packed)...)
 		return err
 	})
 }
 
-func ticketColumns(tickets []webhook.Ticket) []column {
+func attemptColumns(attempts []protocol.AttemptID) []column {
 	return []column{
-		ids("id", tickets, func(t webhook.Ticket) webhook.ID { return t.Delivery }),
-		numbers("attempts", tickets, func(t webhook.Ticket) int { return t.Attempts }),
+		ids("id", attempts, func(t protocol.AttemptID) webhook.ID { return t.Delivery }),
+		numbers("attempts", attempts, func(t protocol.AttemptID) int { return t.Attempts }),
 	}
 }
 

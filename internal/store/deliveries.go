@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -27,10 +28,10 @@ func isUnfinished(id string) string {
 // Row is a stored delivery. Until it is filled, its Event and Format hold only their keys.
 type Row struct {
 	webhook.Delivery
-	Weight       int
-	WaitsItsTurn bool
-	ReplayedAt   time.Time
-	ErrorCode    wire.ErrorCode
+	Weight        int
+	BehindAnother bool
+	ReplayedAt    time.Time
+	ErrorCode     wire.ErrorCode
 	// ErrorMessage is set only when the delivery ended without an attempt.
 	ErrorMessage string
 	// Crashes counts the workers that died over its next attempt: see SuspectAfter.
@@ -46,7 +47,7 @@ func rowsInto(s statement, rows *[]*Row) statement {
 		var dueAt int64
 		err := scan(&r.ID, &r.Event.Tenant, &r.Event.Key, &r.EndpointKey, &r.Format.ID, &r.ReplayOf, &r.Status, &r.Attempts,
 			&dueAt, &r.Ordered, &r.Event.OrderingKey, &r.LastChance, &r.Weight, &r.ReplayedAt, &r.ErrorCode, &r.ErrorMessage, &r.Crashes)
-		if r.WaitsItsTurn = dueAt == notItsTurn; dueAt != 0 && !r.WaitsItsTurn {
+		if r.BehindAnother = dueAt == behindAnother; dueAt != 0 && !r.BehindAnother {
 			r.DueAt = time.UnixMilli(dueAt)
 		}
 		*rows = append(*rows, r)
@@ -61,8 +62,10 @@ func loadRows(deliveries []webhook.ID, rows *[]*Row) statement {
 // Endpoint returns the endpoint of a filled row, or nil if it is deleted.
 func (r *Row) Endpoint() *webhook.Endpoint { return r.Tenant.ByKey[r.EndpointKey] }
 
-// Ticket names the row's next attempt.
-func (r *Row) Ticket() webhook.Ticket { return webhook.Ticket{Delivery: r.ID, Attempts: r.Attempts} }
+// AttemptID names the row's next attempt.
+func (r *Row) AttemptID() protocol.AttemptID {
+	return protocol.AttemptID{Delivery: r.ID, Attempts: r.Attempts}
+}
 
 // fill gives rows their events, formats and current tenants, reading each once. It drops a row
 // whose event or endpoint has just been erased.
@@ -154,7 +157,7 @@ func (s *Store) MakeDue(ctx context.Context, r *Row, now time.Time) (bool, error
 		unchanged+" RETURNING id", r.ID, string(r.Status), now).into(&changed)}
 	if r.Status.Unfinished() {
 		statements = []statement{
-			query(`UPDATE outstanding SET due_at = CASE WHEN due_at > $3 AND due_at < `+notItsTurnSQL+` THEN $3 ELSE due_at END`+
+			query(`UPDATE outstanding SET due_at = CASE WHEN due_at > $3 AND due_at < `+behindAnotherSQL+` THEN $3 ELSE due_at END`+
 				unchanged+" RETURNING id", r.ID, string(r.Status), now).into(&changed),
 			query("UPDATE turns SET due_at = $2 WHERE delivery_id = $1 AND due_at > $2", r.ID, now),
 		}

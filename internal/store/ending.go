@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -29,8 +30,8 @@ type Ending struct {
 	ErrorMessage string
 }
 
-// End finishes those of rows that are still unfinished, and returns the news of it.
-func (s *Store) End(ctx context.Context, rows []*Row, how Ending) (news webhook.News, ended int, err error) {
+// End finishes those of rows that are still unfinished, and returns the notification of it.
+func (s *Store) End(ctx context.Context, rows []*Row, how Ending) (notification protocol.Notification, ended int, err error) {
 	now := time.Now()
 	var endings, dead []ending
 	var leaving []*webhook.Delivery
@@ -40,7 +41,7 @@ func (s *Store) End(ctx context.Context, rows []*Row, how Ending) (news webhook.
 			leaving = append(leaving, &r.Delivery)
 		}
 		if r.Attempts > 0 || how.Status == wire.DeadLetter {
-			news.Changed = append(news.Changed, r.ID)
+			notification.Changed = append(notification.Changed, r.ID)
 		}
 	}
 	if how.Status == wire.DeadLetter {
@@ -55,8 +56,8 @@ func (s *Store) End(ctx context.Context, rows []*Row, how Ending) (news webhook.
 			texts("error_code", endings, func(ending) wire.ErrorCode { return how.ErrorCode }),
 			texts("error_message", endings, func(ending) string { return how.ErrorMessage }))...).
 		each(func(scanner) error { ended++; return nil })
-	err = s.db.write(ctx, slices.Concat([]statement{lockLines(leaving), end, noticeDeadLetters(dead)}, leaveLines(leaving, &news.Wakes))...)
-	return news, ended, err
+	err = s.db.write(ctx, slices.Concat([]statement{lockOrderingGroups(leaving), end, noticeDeadLetters(dead)}, leaveOrderingGroups(leaving, &notification.Wakes))...)
+	return notification, ended, err
 }
 
 // Unfinished returns some of an endpoint's unfinished deliveries, not filled.

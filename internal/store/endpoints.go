@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
@@ -101,7 +102,7 @@ func (s *Store) EditEndpoint(ctx context.Context, tenant, id string, notify bool
 }
 
 // SwitchOff switches an endpoint off for a reason of Recapito's, unless it has been edited since it was judged.
-func (s *Store) SwitchOff(ctx context.Context, judged *webhook.Endpoint, reason string, notify bool) (webhook.News, error) {
+func (s *Store) SwitchOff(ctx context.Context, judged *webhook.Endpoint, reason string, notify bool) (protocol.Notification, error) {
 	e, err := s.EditEndpoint(ctx, judged.Tenant, judged.ID, notify, func(e *webhook.Endpoint) error {
 		if e.Key != judged.Key || e.Version != judged.Version {
 			return webhook.Conflict("", "the endpoint has been edited")
@@ -110,11 +111,11 @@ func (s *Store) SwitchOff(ctx context.Context, judged *webhook.Endpoint, reason 
 		return nil
 	})
 	if _, refused := errors.AsType[*webhook.Refusal](err); refused {
-		return webhook.News{}, nil
+		return protocol.Notification{}, nil
 	} else if err != nil {
-		return webhook.News{}, err
+		return protocol.Notification{}, err
 	}
-	return webhook.Edited(e), nil
+	return protocol.Edited(e), nil
 }
 
 func (s *Store) saveEndpoint(ctx context.Context, run runner, e *webhook.Endpoint) error {

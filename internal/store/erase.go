@@ -5,12 +5,13 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
 
 // BeginErase stops a tenant's keys, endpoints and jobs at once, and stores the job that removes the rest.
-func (s *Store) BeginErase(ctx context.Context, job *Job) (wakes []webhook.Wake, err error) {
+func (s *Store) BeginErase(ctx context.Context, job *Job) (wakes []protocol.Wake, err error) {
 	tenant := job.Filter.Tenant
 	insert, err := insertJob(job)
 	if err != nil {
@@ -23,7 +24,7 @@ func (s *Store) BeginErase(ctx context.Context, job *Job) (wakes []webhook.Wake,
 		query("DELETE FROM jobs WHERE tenant = $1 AND kind <> $2", tenant, EraseJob),
 		query("UPDATE endpoints SET sealed = NULL, version = version + 1 WHERE tenant = $1 RETURNING key, version", tenant).
 			each(func(scan scanner) error {
-				var wake webhook.Wake
+				var wake protocol.Wake
 				err := scan(&wake.Endpoint, &wake.Version)
 				wakes = append(wakes, wake)
 				return err
@@ -33,20 +34,20 @@ func (s *Store) BeginErase(ctx context.Context, job *Job) (wakes []webhook.Wake,
 }
 
 // EraseStep removes some of what the tenant had when the job began: deliveries, then events, then the rest.
-func (s *Store) EraseStep(ctx context.Context, job *Job, limit int) (news webhook.News, err error) {
+func (s *Store) EraseStep(ctx context.Context, job *Job, limit int) (notification protocol.Notification, err error) {
 	tenant, before := job.Filter.Tenant, job.Filter.Before
 	var deliveries, events, endpoints []webhook.ID
 	if err := s.db.read(ctx,
 		collect(query("SELECT id FROM deliveries WHERE tenant = $1 AND id < $2 ORDER BY id LIMIT $3", tenant, before, limit), &deliveries),
 		collect(query("SELECT key FROM events WHERE tenant = $1 AND key < $2 ORDER BY key LIMIT $3", tenant, before, limit), &events),
 		collect(query("SELECT key FROM endpoints WHERE tenant = $1 AND key < $2 AND sealed IS NULL", tenant, before), &endpoints)); err != nil {
-		return news, err
+		return notification, err
 	}
 	step := Step{Job: job, Reached: job.Filter.After, Last: len(deliveries)+len(events) == 0}
 	err = s.inStep(ctx, step, func(run runner) (int, error) {
 		switch {
 		case len(deliveries) > 0:
-			return removeDeliveries(ctx, run, deliveries, "true", &news)
+			return removeDeliveries(ctx, run, deliveries, "true", &notification)
 		case len(events) > 0:
 			return 0, run(ctx, bulk("DELETE FROM events WHERE (tenant, key) IN (SELECT tenant, key FROM input)",
 				texts("tenant", events, func(webhook.ID) string { return tenant }), ids("key", events, itself)))
@@ -58,7 +59,7 @@ func (s *Store) EraseStep(ctx context.Context, job *Job, limit int) (news webhoo
 				AND NOT EXISTS (SELECT 1 FROM endpoints WHERE tenant = $1) AND NOT EXISTS (SELECT 1 FROM events WHERE tenant = $1)
 				AND NOT EXISTS (SELECT 1 FROM api_keys WHERE tenant = $1) AND NOT EXISTS (SELECT 1 FROM secrets WHERE tenant = $1)`, tenant))...)
 	})
-	return news, err
+	return notification, err
 }
 
 func removeEndpoints(endpoints []webhook.ID) []statement {
@@ -72,7 +73,7 @@ func removeEndpoints(endpoints []webhook.ID) []statement {
 }
 
 // removeDeliveries deletes deliveries with all that hangs on them, except those whose outstanding row fails condition.
-func removeDeliveries(ctx context.Context, run runner, deliveries []webhook.ID, condition string, news *webhook.News) (int, error) {
+func removeDeliveries(ctx context.Context, run runner, deliveries []webhook.ID, condition string, notification *protocol.Notification) (int, error) {
 	var removed []webhook.ID
 	var labels []labelRow
 	removeStates := bulk("DELETE FROM outstanding WHERE id IN (SELECT id FROM input) AND "+condition+" RETURNING id, status",
@@ -81,7 +82,7 @@ func removeDeliveries(ctx context.Context, run runner, deliveries []webhook.ID, 
 		var status wire.Status
 		err := scan(&id, &status)
 		if status == wire.Retrying || status == wire.DeadLetter {
-			news.Changed = append(news.Changed, id)
+			notification.Changed = append(notification.Changed, id)
 		}
 		return err
 	})

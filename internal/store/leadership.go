@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/recapito-dev/recapito/internal/schedule"
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
@@ -29,29 +29,29 @@ func (s *Store) Lead(ctx context.Context) (*Leadership, error) {
 func (l *Leadership) Resign() { l.seat.leave() }
 
 // NewEpoch voids every task that no worker has claimed, and returns the attempts that are claimed.
-func (l *Leadership) NewEpoch(ctx context.Context, epoch webhook.ID) ([]schedule.Flight, error) {
-	tasks := map[webhook.Ticket]webhook.ID{}
-	var tickets []webhook.Ticket
+func (l *Leadership) NewEpoch(ctx context.Context, epoch webhook.ID) ([]protocol.InFlight, error) {
+	tasks := map[protocol.AttemptID]webhook.ID{}
+	var attempts []protocol.AttemptID
 	err := l.seat.write(ctx, lock(epochLock), query("UPDATE deployment SET epoch = $1", epoch),
 		query("SELECT task, tickets FROM claims").each(func(scan scanner) error {
 			var task webhook.ID
 			var packed []byte
 			err := scan(&task, &packed)
-			for _, ticket := range unpackTickets(packed) {
-				tasks[ticket], tickets = task, append(tickets, ticket)
+			for _, attempt := range unpackAttempts(packed) {
+				tasks[attempt], attempts = task, append(attempts, attempt)
 			}
 			return err
 		}))
 	if err != nil {
 		return nil, err
 	}
-	var flights []schedule.Flight
-	err = l.seat.read(ctx, bulk(`SELECT d.id, d.attempts, d.tenant, d.endpoint_key, d.weight, `+lineSQL+`
-		FROM input i JOIN outstanding d ON d.id == i.id AND d.attempts = i.attempts`, ticketColumns(tickets)...).
+	var flights []protocol.InFlight
+	err = l.seat.read(ctx, bulk(`SELECT d.id, d.attempts, d.tenant, d.endpoint_key, d.weight, `+orderingGroupSQL+`
+		FROM input i JOIN outstanding d ON d.id == i.id AND d.attempts = i.attempts`, attemptColumns(attempts)...).
 		each(func(scan scanner) error {
-			var f schedule.Flight
-			err := scan(&f.Delivery, &f.Attempts, &f.Tenant, &f.Endpoint, &f.Weight, &f.Line)
-			f.Task = tasks[f.Ticket]
+			var f protocol.InFlight
+			err := scan(&f.Delivery, &f.Attempts, &f.Tenant, &f.Endpoint, &f.Weight, &f.OrderingGroup)
+			f.Task = tasks[f.AttemptID]
 			flights = append(flights, f)
 			return err
 		}))
@@ -92,18 +92,18 @@ func (l *Leadership) Fleet(ctx context.Context) (workers []Worker, claims map[we
 
 // Bury removes a dead worker with its claims.
 func (l *Leadership) Bury(ctx context.Context, worker webhook.ID) error {
-	var tickets []webhook.Ticket
+	var attempts []protocol.AttemptID
 	if err := l.seat.write(ctx, query("DELETE FROM workers WHERE id = $1", worker),
-		ticketsInto(query("DELETE FROM claims WHERE worker = $1 RETURNING tickets", worker), &tickets)); err != nil {
+		attemptsInto(query("DELETE FROM claims WHERE worker = $1 RETURNING tickets", worker), &attempts)); err != nil {
 		return err
 	}
 	return l.seat.write(ctx, bulk(`UPDATE outstanding SET crashes = crashes + 1 FROM input i
-		WHERE outstanding.id == i.id AND outstanding.attempts = i.attempts AND crashes < `+strconv.Itoa(SuspectAfter), ticketColumns(tickets)...))
+		WHERE outstanding.id == i.id AND outstanding.attempts = i.attempts AND crashes < `+strconv.Itoa(SuspectAfter), attemptColumns(attempts)...))
 }
 
 // Backlogs returns the earliest due time of each endpoint that has unfinished deliveries. It
 // skips from endpoint to endpoint through the index, so the length of a backlog costs nothing.
-func (s *Store) Backlogs(ctx context.Context) (wakes []webhook.Wake, err error) {
+func (s *Store) Backlogs(ctx context.Context) (wakes []protocol.Wake, err error) {
 	const firstAfter = "FROM outstanding WHERE due_at IS NOT NULL AND endpoint_key > %s ORDER BY endpoint_key, due_at LIMIT 1"
 	err = s.db.read(ctx, query(`
 		WITH RECURSIVE busy (key) AS (
@@ -114,7 +114,7 @@ func (s *Store) Backlogs(ctx context.Context) (wakes []webhook.Wake, err error) 
 			(SELECT due_at FROM outstanding WHERE endpoint_key = busy.key AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
 			coalesce((SELECT version FROM endpoints e WHERE e.key = busy.key), 0)
 		FROM busy WHERE key IS NOT NULL`, firstID).each(func(scan scanner) error {
-		var w webhook.Wake
+		var w protocol.Wake
 		err := scan(&w.Endpoint, &w.DueAt, &w.Version)
 		wakes = append(wakes, w)
 		return err

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
@@ -35,7 +36,7 @@ func (s *Store) Notices(ctx context.Context, limit int) (notices []Notice, err e
 }
 
 // PublishNotices stores the events made from notices, and removes the notices, in one commit.
-func (s *Store) PublishNotices(ctx context.Context, notices []Notice, entries []*Entry) (wakes []webhook.Wake, err error) {
+func (s *Store) PublishNotices(ctx context.Context, notices []Notice, entries []*Entry) (wakes []protocol.Wake, err error) {
 	err = s.db.write(ctx, append(insertEntries(entries, &wakes),
 		bulk("DELETE FROM notices WHERE id IN (SELECT id FROM input)", ids("id", notices, func(n Notice) webhook.ID { return n.ID })))...)
 	return wakes, err

@@ -41,33 +41,33 @@ func (s *Store) FailingEndpoints(ctx context.Context, tenant string, limit int) 
 	return endpoints, err
 }
 
-// AddTallies adds to the counts that the console's charts show.
-func (s *Store) AddTallies(ctx context.Context, counts map[webhook.Tally]int) error {
-	type row = webhook.Tally
-	tallies := slices.Collect(maps.Keys(counts))
+// AddToCounters adds to the counts that the console's charts show.
+func (s *Store) AddToCounters(ctx context.Context, counts map[webhook.Counter]int) error {
+	type row = webhook.Counter
+	counters := slices.Collect(maps.Keys(counts))
 	return s.db.write(ctx, bulk(`INSERT INTO tallies (tenant, period, starts_at, series, total)
 		SELECT * FROM input i WHERE i.tenant = '*' OR EXISTS (SELECT 1 FROM endpoints e WHERE e.tenant = i.tenant AND e.sealed IS NOT NULL)
 		ON CONFLICT (tenant, period, starts_at, series) DO UPDATE SET total = tallies.total + excluded.total`,
-		texts("tenant", tallies, func(t row) string { return t.Tenant }),
-		numbers("period", tallies, func(t row) int64 { return t.Period.Milliseconds() }),
-		numbers("starts_at", tallies, func(t row) int64 { return t.StartsAt }),
-		numbers("series", tallies, func(t row) int { return int(t.Series) }),
-		numbers("total", tallies, func(t row) int { return counts[t] })))
+		texts("tenant", counters, func(t row) string { return t.Tenant }),
+		numbers("period", counters, func(t row) int64 { return t.Period.Milliseconds() }),
+		numbers("starts_at", counters, func(t row) int64 { return t.StartsAt }),
+		numbers("series", counters, func(t row) int { return int(t.Series) }),
+		numbers("total", counters, func(t row) int { return counts[t] })))
 }
 
-// Tallies returns a tenant's counts for the periods that start at since or later.
-func (s *Store) Tallies(ctx context.Context, tenant string, period time.Duration, since time.Time) (map[webhook.Tally]int, error) {
-	counts := map[webhook.Tally]int{}
+// Counters returns a tenant's counts for the periods that start at since or later.
+func (s *Store) Counters(ctx context.Context, tenant string, period time.Duration, since time.Time) (map[webhook.Counter]int, error) {
+	counts := map[webhook.Counter]int{}
 	err := s.db.browse(ctx, query("SELECT starts_at, series, total FROM tallies WHERE tenant = $1 AND period = $2 AND starts_at >= $3",
 		tenant, period.Milliseconds(), since).each(func(scan scanner) error {
-		tally, total := webhook.Tally{Tenant: tenant, Period: period}, 0
-		err := scan(&tally.StartsAt, &tally.Series, &total)
-		counts[tally] = total
+		counter, total := webhook.Counter{Tenant: tenant, Period: period}, 0
+		err := scan(&counter.StartsAt, &counter.Series, &total)
+		counts[counter] = total
 		return err
 	}))
 	return counts, err
 }
 
-func removeOldTallies(now time.Time) statement {
-	return query("DELETE FROM tallies WHERE starts_at + period * $1 < $2", webhook.TallyPeriodsKept, now)
+func removeOldCounters(now time.Time) statement {
+	return query("DELETE FROM tallies WHERE starts_at + period * $1 < $2", webhook.CounterPeriodsKept, now)
 }

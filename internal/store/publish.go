@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -45,13 +46,13 @@ func (*StaleError) Error() string { return "the tenant's endpoints have changed"
 // Publish commits together those of group that it does not refuse, and returns the endpoints
 // that now have work. A row fault can mean that another process took an idempotency key meanwhile:
 // the next call will find its event.
-func (s *Store) Publish(ctx context.Context, group []*Publication) ([]webhook.Wake, error) {
+func (s *Store) Publish(ctx context.Context, group []*Publication) ([]protocol.Wake, error) {
 	copies, versions := map[*Tenant]bool{}, map[string]webhook.ID{}
 	for _, p := range group {
 		copies[p.Tenant], versions[p.Tenant.ID] = true, p.Tenant.Version
 	}
 	// Nearly always no endpoint has changed and no key is a repeat. Then one round trip is enough.
-	var wakes []webhook.Wake
+	var wakes []protocol.Wake
 	var surprised bool
 	hoped := newFirstEntries()
 	guards := unless(&surprised, append(hoped.lookups(group), outdated(slices.Collect(maps.Keys(copies))))...)
@@ -72,7 +73,7 @@ func (s *Store) Publish(ctx context.Context, group []*Publication) ([]webhook.Wa
 }
 
 // insertAdmitted answers or refuses each publication, given the tenants' versions and the keys that are taken.
-func insertAdmitted(group []*Publication, versions map[string]webhook.ID, firsts *firstEntries, wakes *[]webhook.Wake) []statement {
+func insertAdmitted(group []*Publication, versions map[string]webhook.ID, firsts *firstEntries, wakes *[]protocol.Wake) []statement {
 	var entries []*Entry
 	newTenants := map[string]bool{}
 	for _, p := range group {
@@ -98,7 +99,7 @@ func ensureTenants(tenants []string) statement {
 		times("created_at", tenants, func(string) time.Time { return time.Now() }))
 }
 
-func insertEntries(entries []*Entry, wakes *[]webhook.Wake) []statement {
+func insertEntries(entries []*Entry, wakes *[]protocol.Wake) []statement {
 	events := make([]*webhook.Event, len(entries))
 	var deliveries []*webhook.Delivery
 	var filterErrors []FilterError
@@ -110,17 +111,17 @@ func insertEntries(entries []*Entry, wakes *[]webhook.Wake) []statement {
 	return slices.Concat([]statement{insertEvents(events)}, insertDeliveries(deliveries, false, wakes), []statement{countFilterErrors(filterErrors)})
 }
 
-func insertDeliveries(deliveries []*webhook.Delivery, backfilled bool, wakes *[]webhook.Wake) []statement {
+func insertDeliveries(deliveries []*webhook.Delivery, backfilled bool, wakes *[]protocol.Wake) []statement {
 	type row = *webhook.Delivery
 	var labels []labelRow
 	var ordered []row
-	earliest := map[webhook.ID]webhook.Wake{}
+	earliest := map[webhook.ID]protocol.Wake{}
 	for _, d := range deliveries {
 		labels = appendLabels(labels, d.ID, d.Event)
 		if d.Ordered {
 			ordered = append(ordered, d)
 		} else if wake, ok := earliest[d.EndpointKey]; !ok || d.DueAt.UnixMilli() < wake.DueAt {
-			earliest[d.EndpointKey] = webhook.Wake{Endpoint: d.EndpointKey, DueAt: d.DueAt.UnixMilli()}
+			earliest[d.EndpointKey] = protocol.Wake{Endpoint: d.EndpointKey, DueAt: d.DueAt.UnixMilli()}
 		}
 	}
 	*wakes = slices.AppendSeq(*wakes, maps.Values(earliest))
@@ -139,17 +140,17 @@ func insertDeliveries(deliveries []*webhook.Delivery, backfilled bool, wakes *[]
 				ids("replay_of", deliveries, func(d row) webhook.ID { return d.ReplayOf }),
 				flags("backfilled", deliveries, func(row) bool { return backfilled }))...),
 		bulk(`INSERT INTO outstanding (id, endpoint_key, weight, tenant, type, due_at, ordering_key, status)
-			SELECT id, endpoint_key, weight, tenant, type, due_at, CASE WHEN due_at = `+notItsTurnSQL+` THEN ordering_key END, 'pending' FROM input`,
+			SELECT id, endpoint_key, weight, tenant, type, due_at, CASE WHEN due_at = `+behindAnotherSQL+` THEN ordering_key END, 'pending' FROM input`,
 			append(shared,
 				numbers("due_at", deliveries, func(d row) int64 {
 					if d.Ordered {
-						return notItsTurn
+						return behindAnother
 					}
 					return d.DueAt.UnixMilli()
 				}),
 				texts("ordering_key", deliveries, func(d row) string { return d.Event.OrderingKey }))...),
 		bulk("INSERT INTO delivery_labels (label, tenant, delivery_id) SELECT * FROM input", labelColumns(labels)...),
-	}, joinLines(ordered, wakes)...)
+	}, joinOrderingGroups(ordered, wakes)...)
 }
 
 type labelRow struct {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -14,7 +15,7 @@ type Result struct {
 	Task, Run webhook.ID // the claim that it was made under
 	Delivery  *webhook.Delivery
 	Outcome   webhook.Outcome
-	Verdict   webhook.Verdict
+	Decision  webhook.Decision
 	// Next is the row that its chain sends next, if any. Record sets NextHolds if that is still
 	// unfinished, and its tenant's endpoints and secrets are as they were when it was loaded.
 	Next      *Row
@@ -23,30 +24,30 @@ type Result struct {
 
 // Record writes attempts and what follows from them, each only if its claim still holds. It is
 // safe to repeat. It returns the endpoints that now have work.
-func (s *Store) Record(ctx context.Context, results []*Result) ([]webhook.Wake, error) {
-	var wakes []webhook.Wake
+func (s *Store) Record(ctx context.Context, results []*Result) ([]protocol.Wake, error) {
+	var wakes []protocol.Wake
 	var succeeded, failed []*Result
 	var leaving []*webhook.Delivery
 	var dead []ending
 	for _, r := range results {
-		if r.Verdict.Status == wire.Succeeded {
+		if r.Decision.Status == wire.Succeeded {
 			succeeded = append(succeeded, r)
 		} else {
 			failed = append(failed, r)
 		}
-		if r.Verdict.Status == wire.Retrying {
-			wakes = append(wakes, webhook.Wake{Endpoint: r.Delivery.EndpointKey, DueAt: r.Verdict.DueAt.UnixMilli()})
+		if r.Decision.Status == wire.Retrying {
+			wakes = append(wakes, protocol.Wake{Endpoint: r.Delivery.EndpointKey, DueAt: r.Decision.DueAt.UnixMilli()})
 		} else if r.Delivery.Ordered {
 			leaving = append(leaving, r.Delivery)
 		}
-		if r.Verdict.Status == wire.DeadLetter {
+		if r.Decision.Status == wire.DeadLetter {
 			dead = append(dead, ending{r.Delivery.ID, r.Outcome.FinishedAt})
 		}
 	}
 	var holding []webhook.ID
 	err := s.db.write(ctx, append([]statement{
-		lockLines(leaving), s.recordSuccesses(succeeded), recordFailures(failed), noticeDeadLetters(dead), collect(nextThatHold(results), &holding),
-	}, leaveLines(leaving, &wakes)...)...)
+		lockOrderingGroups(leaving), s.recordSuccesses(succeeded), recordFailures(failed), noticeDeadLetters(dead), collect(nextThatHold(results), &holding),
+	}, leaveOrderingGroups(leaving, &wakes)...)...)
 	for _, r := range results {
 		r.NextHolds = err == nil && r.Next != nil && slices.Contains(holding, r.Next.ID)
 	}
@@ -54,14 +55,14 @@ func (s *Store) Record(ctx context.Context, results []*Result) ([]webhook.Wake, 
 }
 
 const (
-	claimHolds  = "i.run = (SELECT run FROM claims WHERE task = i.task)"
-	ticketHolds = "outstanding.id == i.id AND outstanding.attempts = i.made AND " + claimHolds
+	claimHolds   = "i.run = (SELECT run FROM claims WHERE task = i.task)"
+	attemptHolds = "outstanding.id == i.id AND outstanding.attempts = i.made AND " + claimHolds
 )
 
 // recordSuccesses also overrules a cancel that came during the attempt.
 func (s *Store) recordSuccesses(results []*Result) statement {
 	if s.db.isPostgres() {
-		return withAttempts("DELETE FROM outstanding USING input i WHERE "+ticketHolds, results)
+		return withAttempts("DELETE FROM outstanding USING input i WHERE "+attemptHolds, results)
 	}
 	return withAttempts("DELETE FROM outstanding WHERE (id, attempts) = (SELECT id, made FROM input i WHERE "+claimHolds+")", results)
 }
@@ -72,9 +73,9 @@ func recordFailures(results []*Result) statement {
 			status = CASE WHEN outstanding.due_at IS NULL THEN outstanding.status ELSE i.status END,
 			due_at = CASE WHEN outstanding.due_at IS NOT NULL THEN i.due_at END,
 			attempts = i.made + 1, finished_at = i.finished_at, error_code = i.error_code, error_message = NULL, crashes = 0, last_chance = false
-		FROM input i WHERE `+ticketHolds, results,
-		texts("status", results, func(r *Result) wire.Status { return r.Verdict.Status }),
-		times("due_at", results, func(r *Result) time.Time { return r.Verdict.DueAt }))
+		FROM input i WHERE `+attemptHolds, results,
+		texts("status", results, func(r *Result) wire.Status { return r.Decision.Status }),
+		times("due_at", results, func(r *Result) time.Time { return r.Decision.DueAt }))
 }
 
 // withAttempts runs change, and stores the attempt of each result whose row it changed.

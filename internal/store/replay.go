@@ -5,11 +5,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
 // Replay stores replay and marks its original. It reports false if that is no longer a finished delivery.
-func (s *Store) Replay(ctx context.Context, replay *webhook.Delivery) (wakes []webhook.Wake, stored bool, err error) {
+func (s *Store) Replay(ctx context.Context, replay *webhook.Delivery) (wakes []protocol.Wake, stored bool, err error) {
 	err = s.db.transact(ctx, func(run runner) error {
 		if err := run(ctx, lock(historyLock)); err != nil {
 			return err
@@ -22,14 +23,14 @@ func (s *Store) Replay(ctx context.Context, replay *webhook.Delivery) (wakes []w
 }
 
 // ReplayStep stores those of replays whose originals are still dead letters that nobody has replayed.
-func (s *Store) ReplayStep(ctx context.Context, step Step, replays []*webhook.Delivery) (wakes []webhook.Wake, err error) {
+func (s *Store) ReplayStep(ctx context.Context, step Step, replays []*webhook.Delivery) (wakes []protocol.Wake, err error) {
 	err = s.inStep(ctx, step, func(run runner) (int, error) {
 		return insertReplays(ctx, run, replays, "(SELECT status FROM outstanding o WHERE o.id = i.id) = 'dead_letter' AND deliveries.replayed_at IS NULL", &wakes)
 	})
 	return wakes, err
 }
 
-func insertReplays(ctx context.Context, run runner, replays []*webhook.Delivery, condition string, wakes *[]webhook.Wake) (int, error) {
+func insertReplays(ctx context.Context, run runner, replays []*webhook.Delivery, condition string, wakes *[]protocol.Wake) (int, error) {
 	type row = *webhook.Delivery
 	var marked []webhook.ID
 	if err := run(ctx, collect(bulk("UPDATE deliveries SET replayed_at = i.now FROM input i WHERE deliveries.id = i.id AND "+condition+" RETURNING deliveries.id",

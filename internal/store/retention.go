@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -57,7 +58,7 @@ func (s *Store) OldDeliveries(ctx context.Context, c Cutoffs, after webhook.ID, 
 	err = s.db.read(ctx, query(`
 		SELECT d.id, coalesce(o.status, 'succeeded'),
 			coalesce(o.finished_at, (SELECT finished_at FROM attempts WHERE delivery_id = d.id ORDER BY number DESC LIMIT 1), 0),
-			coalesce(CASE WHEN o.due_at = `+notItsTurnSQL+` THEN (SELECT due_at FROM turns WHERE delivery_id = d.id) ELSE o.due_at END, 0),
+			coalesce(CASE WHEN o.due_at = `+behindAnotherSQL+` THEN (SELECT due_at FROM turns WHERE delivery_id = d.id) ELSE o.due_at END, 0),
 			CASE WHEN d.event_key >= $3 THEN EXISTS (SELECT 1 FROM events e WHERE e.tenant = d.tenant AND e.key = d.event_key
 				AND coalesce(e.own_id, e.idempotency_key) IS NOT NULL) ELSE false END
 		FROM deliveries d LEFT JOIN outstanding o ON o.id = d.id WHERE d.id > $1 AND d.id < $2 ORDER BY d.id LIMIT $4`,
@@ -87,18 +88,18 @@ func (s *Store) OldDeliveries(ctx context.Context, c Cutoffs, after webhook.ID, 
 }
 
 // RemoveFinished removes deliveries, except any that a retry has revived since they were found.
-func (s *Store) RemoveFinished(ctx context.Context, deliveries []webhook.ID) (news webhook.News, err error) {
+func (s *Store) RemoveFinished(ctx context.Context, deliveries []webhook.ID) (notification protocol.Notification, err error) {
 	if len(deliveries) == 0 {
-		return news, nil
+		return notification, nil
 	}
 	err = s.db.transact(ctx, func(run runner) error {
 		if err := run(ctx, lock(historyLock)); err != nil {
 			return err
 		}
-		_, err := removeDeliveries(ctx, run, deliveries, "due_at IS NULL", &news)
+		_, err := removeDeliveries(ctx, run, deliveries, "due_at IS NULL", &notification)
 		return err
 	})
-	return news, err
+	return notification, err
 }
 
 // TenantsWithOldEvents returns the tenants that RemoveOldEvents has something to look at in.
@@ -134,7 +135,7 @@ func (s *Store) RemoveLeftovers(ctx context.Context, c Cutoffs, now time.Time) e
 	return s.db.write(ctx, append(removeEndpoints(endpoints),
 		query("DELETE FROM jobs WHERE id < $1 AND status <> 'running'", orFirst(webhook.FirstIDAt(old))),
 		query("DELETE FROM uploads WHERE updated_at < $1", old),
-		removeOldTallies(now),
+		removeOldCounters(now),
 		query("DELETE FROM ended_sessions WHERE expires_at < $1", now),
 		query("DELETE FROM api_keys WHERE expires_at < $1", now))...)
 }

@@ -6,33 +6,34 @@ import (
 	"slices"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
 
-// Standing is the little that asynqmon shows of a delivery.
-type Standing struct {
+// DeliveryState is the little that asynqmon shows of a delivery.
+type DeliveryState struct {
 	Status    wire.Status
 	Attempts  int
 	DueAt     time.Time
 	LastError string
 }
 
-// Standings returns an entry for each of the deliveries that exists and has not succeeded.
-func (s *Store) Standings(ctx context.Context, deliveries []webhook.ID) (map[webhook.ID]Standing, error) {
-	standings := make(map[webhook.ID]Standing, len(deliveries))
+// DeliveryStates returns an entry for each of the deliveries that exists and has not succeeded.
+func (s *Store) DeliveryStates(ctx context.Context, deliveries []webhook.ID) (map[webhook.ID]DeliveryState, error) {
+	states := make(map[webhook.ID]DeliveryState, len(deliveries))
 	err := s.db.read(ctx, bulk(`
-		SELECT d.id, d.status, d.attempts, nullif(d.due_at, `+notItsTurnSQL+`), coalesce(d.error_code, '') || ': ' ||
+		SELECT d.id, d.status, d.attempts, nullif(d.due_at, `+behindAnotherSQL+`), coalesce(d.error_code, '') || ': ' ||
 			coalesce(d.error_message, (SELECT error_message FROM attempts a WHERE a.delivery_id = d.id AND a.number = d.attempts), '')
 		FROM input i JOIN outstanding d ON d.id == i.id`, ids("id", deliveries, itself)).
 		each(func(scan scanner) error {
 			var id webhook.ID
-			var st Standing
+			var st DeliveryState
 			err := scan(&id, &st.Status, &st.Attempts, &st.DueAt, &st.LastError)
-			standings[id] = st
+			states[id] = st
 			return err
 		}))
-	return standings, err
+	return states, err
 }
 
 // NewestIDs returns the ids of the newest deliveries with a status, over all tenants.
@@ -51,24 +52,24 @@ func (s *Store) Waits(ctx context.Context, rows []*Row, now time.Time) (map[webh
 	var due []*Row
 	var endpoints []webhook.ID
 	for _, r := range rows {
-		if r.Status.Unfinished() && !r.DueAt.After(now) && (!r.WaitsItsTurn || !r.Event.DeliverAt.After(now)) {
+		if r.Status.Unfinished() && !r.DueAt.After(now) && (!r.BehindAnother || !r.Event.DeliverAt.After(now)) {
 			due, endpoints = append(due, r), append(endpoints, r.EndpointKey)
 		}
 	}
 	if len(due) == 0 {
 		return waits, nil
 	}
-	var claimed []webhook.Ticket
+	var claimed []protocol.AttemptID
 	health := map[webhook.ID]webhook.Health{}
-	if err := s.db.read(ctx, ticketsInto(query("SELECT tickets FROM claims"), &claimed), healthInto(endpoints, health)); err != nil {
+	if err := s.db.read(ctx, attemptsInto(query("SELECT tickets FROM claims"), &claimed), healthInto(endpoints, health)); err != nil {
 		return nil, err
 	}
 	for _, r := range due {
 		switch {
-		case slices.Contains(claimed, r.Ticket()), r.Endpoint() == nil:
+		case slices.Contains(claimed, r.AttemptID()), r.Endpoint() == nil:
 		case !r.Endpoint().Active():
 			waits[r.ID] = wire.WaitEndpointOff
-		case r.WaitsItsTurn:
+		case r.BehindAnother:
 			waits[r.ID] = wire.WaitOrdering
 		default:
 			waits[r.ID] = health[r.EndpointKey].WaitingFor

@@ -9,11 +9,11 @@ import (
 )
 
 // Attempted counts, traces and logs an attempt.
-func Attempted(ctx context.Context, d *webhook.Delivery, outcome webhook.Outcome, verdict webhook.Verdict) {
+func Attempted(ctx context.Context, d *webhook.Delivery, outcome webhook.Outcome, decision webhook.Decision) {
 	attemptsByCode[outcome.ErrorCode].Inc()
 	traceAttempt(ctx, d, outcome)
 	level, message := slog.LevelInfo, "attempt failed"
-	switch verdict.Status {
+	switch decision.Status {
 	case wire.Succeeded:
 		level, message = slog.LevelDebug, "delivered"
 		began := d.ID.Time()

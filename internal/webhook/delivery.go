@@ -85,10 +85,3 @@ func NewFormat(id ID, profile string, bodyTemplate []byte) (*Format, error) {
 	}
 	return format, err
 }
-
-// Ticket names the next attempt of a delivery. Once that attempt is recorded the ticket is void,
-// so a task that runs twice sends once.
-type Ticket struct {
-	Delivery ID  `json:"id"`
-	Attempts int `json:"attempts,omitzero"` // made before this one
-}

@@ -26,31 +26,31 @@ type Outcome struct {
 	TokenUnavailable bool
 }
 
-// Verdict is what follows from an attempt.
-type Verdict struct {
+// Decision is what follows from an attempt.
+type Decision struct {
 	Status    wire.Status
 	DueAt     time.Time // of the next attempt, when Status is Retrying
 	SwitchOff bool
 }
 
 // Decide turns the outcome of d's next attempt into success, a wait or the dead letter.
-func Decide(d *Delivery, endpoint *Endpoint, o Outcome) Verdict {
+func Decide(d *Delivery, endpoint *Endpoint, o Outcome) Decision {
 	profile, waits := d.Format.Profile, endpoint.RetryDelaysMs()
 	retriesAuth := ValueOr(endpoint.Settings.RetryAuthFailures, false) || o.TokenUnavailable && profile.waitsForTokens
 	switch {
 	case o.ErrorCode == "":
-		return Verdict{Status: wire.Succeeded}
+		return Decision{Status: wire.Succeeded}
 	case o.StatusCode == http.StatusGone && profile.obeysGone:
-		return Verdict{Status: wire.DeadLetter, SwitchOff: true}
+		return Decision{Status: wire.DeadLetter, SwitchOff: true}
 	case d.LastChance, d.Attempts >= len(waits), o.ErrorCode == wire.BlockedURL, o.ErrorCode == wire.Internal,
 		o.ErrorCode == wire.AuthFailed && !retriesAuth:
-		return Verdict{Status: wire.DeadLetter}
+		return Decision{Status: wire.DeadLetter}
 	}
 	wait := time.Duration(waits[d.Attempts]) * time.Millisecond
 	if profile.obeysRetryAfter && (o.StatusCode == http.StatusTooManyRequests || o.StatusCode == http.StatusServiceUnavailable) {
 		wait = max(wait, min(o.RetryAfter, maxRetryAfter))
 	}
-	return Verdict{Status: wire.Retrying, DueAt: CeilMilli(o.FinishedAt.Add(wait))}
+	return Decision{Status: wire.Retrying, DueAt: CeilMilli(o.FinishedAt.Add(wait))}
 }
 
 // Attempt is a recorded Outcome.

@@ -118,12 +118,12 @@ func TestNoWaitIsCutShort(t *testing.T) {
 			ErrorCode: wire.HTTPStatus, StatusCode: rapid.SampledFrom([]int{302, 404, 429, 500, 503}).Draw(t, "status"),
 			FinishedAt: time.Unix(0, rapid.Int64Range(0, 4e18).Draw(t, "now")), RetryAfter: time.Duration(rapid.Int64().Draw(t, "retryAfter")),
 		}
-		verdict := Decide(d, &Endpoint{Format: format, Settings: wire.EndpointSettings{RetryDelaysMs: waits}}, outcome)
+		decision := Decide(d, &Endpoint{Format: format, Settings: wire.EndpointSettings{RetryDelaysMs: waits}}, outcome)
 		if d.Attempts >= len(waits) {
-			require.Equal(t, wire.DeadLetter, verdict.Status)
+			require.Equal(t, wire.DeadLetter, decision.Status)
 			return
 		}
-		planned, stored := time.Duration(waits[d.Attempts])*time.Millisecond, time.UnixMilli(verdict.DueAt.UnixMilli())
+		planned, stored := time.Duration(waits[d.Attempts])*time.Millisecond, time.UnixMilli(decision.DueAt.UnixMilli())
 		require.GreaterOrEqual(t, stored.Sub(outcome.FinishedAt), planned)
 		require.Less(t, stored.Sub(outcome.FinishedAt), max(planned, time.Hour)+time.Millisecond)
 	})

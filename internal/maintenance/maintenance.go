@@ -1,0 +1,89 @@
+// Package maintenance is the background work that the leading process does for all: jobs, notices,
+// retention and endpoints' health. Each part works in small steps from what the rows say, so another
+// leader can take over at any point.
+package maintenance
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/recapito-dev/recapito/internal/loop"
+	"github.com/recapito-dev/recapito/internal/protocol"
+	"github.com/recapito-dev/recapito/internal/service"
+	"github.com/recapito-dev/recapito/internal/store"
+	"github.com/recapito-dev/recapito/internal/webhook"
+)
+
+const (
+	stepRows  = 500
+	pollPause = 200 * time.Millisecond
+)
+
+// Settings are the operator's choices.
+type Settings struct {
+	Retention store.Retention
+	// DisableAfter is zero for never.
+	DisableAfter time.Duration
+}
+
+// Maintainer implements queue.Chores.
+type Maintainer struct {
+	db       *store.Store
+	notify   func(protocol.Notification)
+	settings Settings
+
+	counters counters
+	deleted  chan webhook.ID
+	health   chan []webhook.EndpointHealth
+}
+
+// New returns a Maintainer that does nothing until Run.
+func New(db *store.Store, notify func(protocol.Notification), settings Settings) *Maintainer {
+	return &Maintainer{
+		db: db, notify: notify, settings: settings, counters: counters{counts: map[tenantSeries]int{}},
+		deleted: make(chan webhook.ID, 1024), health: make(chan []webhook.EndpointHealth, 1),
+	}
+}
+
+// Run does the work until ctx ends.
+func (m *Maintainer) Run(ctx context.Context) {
+	var all sync.WaitGroup
+	all.Go(func() { loop.Every(ctx, pollPause, "run a job", m.runJobs) })
+	all.Go(func() { loop.Every(ctx, pollPause, "publish notices", m.publishNotices) })
+	all.Go(func() { loop.Every(ctx, m.retentionPause(), "remove old rows", m.removeOld) })
+	all.Go(func() { loop.Every(ctx, pollPause, "save endpoints' health", m.keepHealth) })
+	all.Go(func() { loop.Every(ctx, pollPause, "cancel a deleted endpoint's deliveries", m.cancelDeleted) })
+	all.Go(func() { loop.Every(ctx, time.Second, "save the console's counters", m.saveCounters) })
+	all.Go(func() { loop.Every(ctx, pollPause, "refresh the database's statistics", m.db.AnalyzeOutgrown) })
+	all.Wait()
+}
+
+// EndpointDeleted implements queue.Chores. What it drops, the leader's sweep brings again.
+func (m *Maintainer) EndpointDeleted(endpoint webhook.ID) {
+	select {
+	case m.deleted <- endpoint:
+	default:
+	}
+}
+
+// cancelDeleted finishes what a DELETE left: a large backlog, or a publish that was under way.
+func (m *Maintainer) cancelDeleted(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case endpoint := <-m.deleted:
+			// Its own notification would bring the endpoint here once more for each step.
+			more, err := service.CancelSome(ctx, m.db, func(notification protocol.Notification) {
+				m.notify(protocol.Notification{Changed: notification.Changed})
+			}, endpoint)
+			if err != nil {
+				return err
+			}
+			if more {
+				m.EndpointDeleted(endpoint)
+			}
+		}
+	}
+}

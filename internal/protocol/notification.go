@@ -1,0 +1,67 @@
+// Package protocol has the messages and records that the API, the leader and the workers exchange.
+// They stand apart from the coordinator so that the store, the queue and the scheduler need not import it.
+package protocol
+
+import (
+	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/wire"
+)
+
+// Notification tells the leader what has changed in the database, so that it need not poll. It may be
+// lost, late or doubled: the leader's sweep and its rescuer find the same in the rows.
+type Notification struct {
+	Wakes       []Wake       `json:"wakes,omitzero"`
+	Completions []Completion `json:"completions,omitzero"`
+	// Changed is the deliveries whose entry in asynqmon's Retry or Archived tab is out of date.
+	Changed []webhook.ID `json:"changed,omitzero"`
+	// Workers says that a worker has come or gone.
+	Workers bool `json:"workers,omitzero"`
+}
+
+// Size counts the entries of n.
+func (n *Notification) Size() int { return len(n.Wakes) + len(n.Completions) + len(n.Changed) }
+
+// IsEmpty reports whether n says nothing.
+func (n *Notification) IsEmpty() bool { return n.Size() == 0 && !n.Workers }
+
+// Add merges other into n.
+func (n *Notification) Add(other Notification) {
+	n.Wakes = append(n.Wakes, other.Wakes...)
+	n.Completions = append(n.Completions, other.Completions...)
+	n.Changed = append(n.Changed, other.Changed...)
+	n.Workers = n.Workers || other.Workers
+}
+
+// Wake says that an endpoint has a delivery that is due at DueAt, in Unix milliseconds.
+type Wake struct {
+	Endpoint webhook.ID `json:"endpoint"`
+	DueAt    int64      `json:"dueAt"`
+	// Version is the endpoint's, where the sender knows it.
+	Version int64 `json:"version,omitzero"`
+}
+
+// Completion says that a task is done with an attempt, so the attempt's slot is free.
+type Completion struct {
+	AttemptID
+	Task webhook.ID `json:"task"`
+	// Requeued says that the attempt was not made. If its delivery is unfinished, the leader releases it again.
+	Requeued bool `json:"requeued,omitzero"`
+
+	Endpoint   webhook.ID     `json:"endpoint,omitzero"`
+	ErrorCode  wire.ErrorCode `json:"errorCode,omitzero"`
+	DurationMs int64          `json:"durationMs,omitzero"`
+	Dead       bool           `json:"dead,omitzero"`
+}
+
+// Edited notifies that an endpoint has changed.
+func Edited(e *webhook.Endpoint) Notification {
+	return Notification{Wakes: []Wake{{Endpoint: e.Key, Version: e.Version}}}
+}
+
+// Requeued notifies that a task will not make these attempts.
+func Requeued(task webhook.ID, attempts []AttemptID) (n Notification) {
+	for _, attempt := range attempts {
+		n.Completions = append(n.Completions, Completion{AttemptID: attempt, Task: task, Requeued: true})
+	}
+	return n
+}

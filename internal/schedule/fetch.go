@@ -1,0 +1,86 @@
+package schedule
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/recapito-dev/recapito/internal/protocol"
+	"github.com/recapito-dev/recapito/wire"
+)
+
+// Fetch is a FetchRequest with the room that the scheduler has kept for its answer.
+type Fetch struct {
+	protocol.FetchRequest
+	room  int // for deliveries
+	slots int // for requests at once
+}
+
+// Fetches returns what to read now. If that is nothing, wakeAt is when to fetch again even without
+// notification; it is zero if there is no such time.
+func (s *Scheduler) Fetches(now time.Time) (fetches []*Fetch, wakeAt time.Time) {
+	s.fileAll(now)
+	if s.nextDue != never {
+		wakeAt = time.UnixMilli(s.nextDue)
+	}
+	ready := map[*tenant][]*Fetch{}
+	for q := range s.due {
+		if !q.endpoint.Active() {
+			delete(s.due, q) // an edit's notification, or the sweep, brings it back
+			continue
+		}
+		slots, wait, until := q.room(now)
+		if s.paused && q.endpoint.Settings.RateLimit != nil {
+			slots, wait = 0, wire.WaitRateLimit
+		}
+		if room := min(slots*min(q.chainLength(), s.taskSize), s.sharedRoom(q, q.nextWeight)); room > 0 {
+			t := s.tenant(q.endpoint.Tenant)
+			ready[t] = append(ready[t], &Fetch{FetchRequest: protocol.FetchRequest{Endpoint: q.key, After: q.cursor}, room: room, slots: slots})
+			continue
+		}
+		s.setWait(q, cmp.Or(wait, wire.WaitConcurrency))
+		if !until.IsZero() && (wakeAt.IsZero() || until.Before(wakeAt)) {
+			wakeAt = until
+		}
+	}
+	return s.share(ready), wakeAt
+}
+
+// Release takes answered fetches, and returns the attempts that now go. The caller sets their Task.
+func (s *Scheduler) Release(fetches []*Fetch, now time.Time) (released []*Released) {
+	for _, fetch := range fetches {
+		q := s.queues[fetch.Endpoint]
+		if len(fetch.Found) > 0 && fetch.Found[0].EndpointVersion != q.endpoint.Version {
+			s.stale[q] = struct{}{}
+			continue
+		}
+		admitted := s.release(q, fetch, now)
+		q.chain(admitted, fetch.slots)
+		released = append(released, admitted...)
+		if q.nextDue > now.UnixMilli() {
+			s.file(q, now)
+			s.setWait(q, "")
+		}
+	}
+	return released
+}
+
+func (s *Scheduler) release(q *endpointQueue, fetch *Fetch, now time.Time) (released []*Released) {
+	room := fetch.room
+	for _, c := range fetch.Found {
+		if s.inFlight[c.AttemptID] == nil && !q.waitsForGroup(c) {
+			if c.DueAt > now.UnixMilli() || room == 0 || !s.fits(q, c.Weight) {
+				q.nextDue, q.nextWeight = c.DueAt, c.Weight
+				return released
+			}
+			attempt := &Released{InFlight: protocol.InFlight{AttemptID: c.AttemptID, Tenant: q.endpoint.Tenant, Endpoint: q.key, Weight: c.Weight, OrderingGroup: c.OrderingGroup}}
+			s.begin(attempt)
+			q.spend(now)
+			released, room, q.rewound = append(released, attempt), room-1, false
+		}
+		q.cursor = c.Position()
+	}
+	if len(fetch.Found) < fetch.Limit {
+		q.nextDue, q.nextWeight = never, 0
+	}
+	return released
+}

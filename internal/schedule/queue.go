@@ -1,0 +1,184 @@
+package schedule
+
+import (
+	"time"
+
+	"github.com/recapito-dev/recapito/internal/protocol"
+	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/wire"
+)
+
+const (
+	firstWindow = 4
+	// A rate limit's bucket holds this many seconds of it, so no second has 10% more than its share.
+	burstSeconds = 0.05
+	// An endpoint that refuses connections fails so fast that its backlog could take all the CPU.
+	unreachableAfter = 10 * time.Second
+	unreachableRate  = 10.0
+	// When an endpoint answers within quickAnswerMs, a slot spends longer being refilled than in use. So
+	// it is given up to maxChain deliveries, to send one after the other.
+	quickAnswerMs = 25
+	maxChain      = 8
+)
+
+// endpointQueue is one endpoint's state.
+type endpointQueue struct {
+	key      webhook.ID
+	endpoint *webhook.Endpoint // nil until loaded
+	health   webhook.Health
+	unsaved  bool
+
+	// Every delivery up to cursor is in attempt or finished.
+	cursor protocol.Position
+	// rewound says that deliveries in attempt may lie after the cursor.
+	rewound    bool
+	nextDue    int64 // no delivery after the cursor is due before this
+	nextWeight int
+
+	// groups has each ordering key that is in attempt, with the due time of a delivery that waits for it, or never.
+	groups map[string]int64
+
+	load Load
+	// chained counts the attempts in load that have no slot of their own: all but one of each chain.
+	chained int
+	quick   bool // its last attempt
+	// window is how many attempts at once it has shown that it answers. Zero means that it is timing out.
+	window int
+	served int
+	used   bool
+
+	tokens           float64
+	refilled         time.Time
+	probeAt          time.Time
+	unreachableSince time.Time
+}
+
+// adopt takes newly read settings, and reports whether that changed the queue's health.
+func (q *endpointQueue) adopt(e webhook.EndpointHealth) bool {
+	if q.endpoint == nil {
+		q.health = e.Health
+	}
+	// An edit may be the cure, so it gets a try at once.
+	q.endpoint, q.probeAt, q.unreachableSince = e.Endpoint, time.Time{}, time.Time{}
+	if since := q.health.FailingSince; since.IsZero() || since.After(e.Endpoint.SwitchedOnAt) {
+		return false
+	}
+	q.health.Failures, q.health.FailingSince = 0, time.Time{}
+	return true
+}
+
+// room returns how many more attempts the endpoint's own settings allow. If none, it says why, and
+// until when; a zero time means until an attempt finishes or the settings change.
+func (q *endpointQueue) room(now time.Time) (room int, wait wire.Wait, until time.Time) {
+	room = q.endpoint.MaxConcurrency() - (q.load.Attempts - q.chained)
+	if q.circuitOpen() {
+		if q.load.Attempts > 0 {
+			return 0, wire.WaitCircuit, time.Time{}
+		}
+		if now.Before(q.probeAt) {
+			return 0, wire.WaitCircuit, q.probeAt
+		}
+		room = 1
+	}
+	if room <= 0 {
+		return 0, wire.WaitConcurrency, time.Time{}
+	}
+	rate, burst := q.rate(now)
+	if rate == 0 {
+		return room, "", time.Time{}
+	}
+	q.tokens, q.refilled = q.tokensAt(now, rate, burst), now
+	// Waiting for half a bucket sends fewer, larger tasks.
+	if wanted := max(1, burst/2); q.tokens < wanted {
+		return 0, wire.WaitRateLimit, now.Add(time.Duration((wanted - q.tokens) / rate * float64(time.Second)))
+	}
+	return min(room, int(q.tokens)), "", time.Time{}
+}
+
+// chainLength is how many deliveries each free slot may be given. Whatever must be decided attempt by attempt rules out a chain.
+func (q *endpointQueue) chainLength() int {
+	if settings := q.endpoint.Settings; !q.quick || settings.RateLimit != nil || settings.CircuitBreaker != nil {
+		return 1
+	}
+	return maxChain
+}
+
+// chain spreads attempts evenly over slots.
+func (q *endpointQueue) chain(attempts []*Released, slots int) {
+	for ; len(attempts) > slots; slots-- {
+		length := (len(attempts) + slots - 1) / slots
+		chain := &Chain{left: length}
+		for _, f := range attempts[:length] {
+			f.Chain = chain
+		}
+		q.chained, attempts = q.chained+length-1, attempts[length:]
+	}
+}
+
+// waitsForGroup reports whether c's line is in attempt, and notes that c waits for it. The rows make only
+// one of a line due, but a cancelled one may still be in attempt, and a dead letter may be retried.
+func (q *endpointQueue) waitsForGroup(c protocol.Candidate) bool {
+	waiting, busy := q.groups[c.OrderingGroup]
+	if busy {
+		q.groups[c.OrderingGroup] = min(waiting, c.DueAt)
+	}
+	return busy
+}
+
+func (q *endpointQueue) circuitOpen() bool {
+	breaker := q.endpoint.Settings.CircuitBreaker
+	return breaker != nil && q.health.Failures >= breaker.Failures
+}
+
+// rate returns attempts a second, or zero for no limit, and the size of the bucket.
+func (q *endpointQueue) rate(now time.Time) (rate, burst float64) {
+	rate = webhook.ValueOr(q.endpoint.Settings.RateLimit, 0)
+	if !q.unreachableSince.IsZero() && now.Sub(q.unreachableSince) > unreachableAfter && (rate == 0 || rate > 10*unreachableRate) {
+		return unreachableRate, unreachableRate
+	}
+	// The fraction above one token keeps a late timer from lowering the rate.
+	return rate, max(1+min(rate*burstSeconds, 0.5), rate*burstSeconds)
+}
+
+func (q *endpointQueue) tokensAt(now time.Time, rate, burst float64) float64 {
+	return min(burst, q.tokens+now.Sub(q.refilled).Seconds()*rate)
+}
+
+func (q *endpointQueue) spend(now time.Time) {
+	if rate, _ := q.rate(now); rate > 0 {
+		q.tokens--
+	}
+}
+
+func (q *endpointQueue) observe(attempt protocol.Completion, now time.Time) {
+	code := attempt.ErrorCode
+	q.quick = (code == "" || code == wire.HTTPStatus) && attempt.DurationMs < quickAnswerMs
+	q.health.Observe(code == "", now)
+	if q.circuitOpen() {
+		q.probeAt = now.Add(time.Duration(q.endpoint.Settings.CircuitBreaker.ProbeEveryMs) * time.Millisecond)
+	}
+	switch code {
+	case "", wire.HTTPStatus:
+		q.unreachableSince = time.Time{}
+		// Only a window that is in use grows, so an endpoint that stops answering has earned little.
+		if q.load.Attempts*2 >= q.window {
+			q.window = min(q.window+2, q.endpoint.MaxConcurrency())
+		}
+	case wire.Timeout:
+		q.window /= 2
+	case wire.Network, wire.DNS, wire.TLS:
+		if q.unreachableSince.IsZero() {
+			q.unreachableSince = now
+		}
+	}
+}
+
+// idle reports whether forgetting q would lose nothing that matters.
+func (q *endpointQueue) idle(now time.Time) bool {
+	if q.used || q.unsaved || q.load.Attempts > 0 || now.Before(q.probeAt) {
+		return false
+	}
+	rate, burst := q.rate(now)
+	resting := !q.endpoint.Active() || q.nextDue == never
+	return resting && (rate == 0 || q.tokensAt(now, rate, burst) == burst)
+}

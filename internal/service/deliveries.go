@@ -1,0 +1,146 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/recapito-dev/recapito/internal/store"
+	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/wire"
+)
+
+const maxLabelFilters = 10
+
+// filter checks a query, and turns its names into keys.
+func (s *Service) filter(ctx context.Context, tenant string, q wire.DeliveryQuery) (f store.DeliveryFilter, err error) {
+	f = store.DeliveryFilter{Tenant: tenant, Type: strings.TrimSpace(q.Event), EventID: strings.TrimSpace(q.EventID), Labels: q.Labels, Before: webhook.LastID}
+	if err := cmp.Or(webhook.CheckText("event", f.Type, 255), webhook.CheckText("eventId", f.EventID, 255),
+		webhook.CheckText("endpointId", q.EndpointID, 255), checkLabelFilters(q.Labels), setTimeRange(&f, q.Since, q.Until)); err != nil {
+		return f, err
+	}
+	if strings.Contains(f.Type, "*") {
+		return f, webhook.Invalid("event", "takes one type, not a pattern")
+	}
+	if q.Status != "" {
+		if f.Status, err = webhook.Choose("status", q.Status, wire.Statuses...); err != nil {
+			return f, err
+		}
+	}
+	if q.ErrorCode != "" {
+		if f.ErrorCode, err = webhook.Choose("errorCode", q.ErrorCode, wire.ErrorCodes...); err != nil {
+			return f, err
+		}
+	}
+	if q.EndpointID != "" {
+		f.Endpoints, err = s.db.EndpointKeys(ctx, tenant, strings.TrimSpace(q.EndpointID))
+		if f.Endpoints == nil {
+			f.Endpoints = []webhook.ID{}
+		}
+	}
+	return f, err
+}
+
+func checkLabelFilters(labels []string) error {
+	for i, label := range labels {
+		if !strings.Contains(label, ":") || i >= maxLabelFilters {
+			return webhook.Invalid("label", "must be written name:value, at most %d times", maxLabelFilters)
+		}
+		if err := webhook.CheckText("label", label, 511); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// setTimeRange includes both ends.
+func setTimeRange(f *store.DeliveryFilter, since, until wire.Time) error {
+	if !since.IsZero() {
+		f.After = webhook.FirstIDAt(since.Std())
+	}
+	if !until.IsZero() {
+		if until.Std().Before(since.Std()) {
+			return webhook.Invalid("until", "is before since; swap them")
+		}
+		f.Before = webhook.FirstIDAt(until.Std().Add(time.Millisecond))
+	}
+	return nil
+}
+
+// Deliveries lists the delivery log.
+func (s *Service) Deliveries(ctx context.Context, tenant string, q wire.DeliveryQuery) (page wire.Page[wire.Delivery], err error) {
+	before, limit, err := pageBounds(q.PageQuery)
+	if err != nil {
+		return page, err
+	}
+	f, err := s.filter(ctx, tenant, q)
+	if err != nil {
+		return page, err
+	}
+	if before.Compare(f.Before) < 0 {
+		f.Before = before
+	}
+	rows, more, err := s.db.Deliveries(ctx, f, limit)
+	if err != nil {
+		return page, err
+	}
+	view, err := s.deliveryViewer(ctx, false, rows...)
+	return pageOf(rows, more, view, func(r *store.Row) string { return r.ID.String() }), err
+}
+
+// EndpointDeliveries lists the log of an endpoint that exists.
+func (s *Service) EndpointDeliveries(ctx context.Context, tenant, id string, q wire.DeliveryQuery) (page wire.Page[wire.Delivery], err error) {
+	if _, _, err := s.find(ctx, tenant, id); err != nil {
+		return page, err
+	}
+	if q.EndpointID != "" && q.EndpointID != id {
+		return page, webhook.Invalid("endpointId", "differs from the endpoint in the path; leave it out")
+	}
+	q.EndpointID = id
+	return s.Deliveries(ctx, tenant, q)
+}
+
+// Delivery returns one delivery with its attempts.
+func (s *Service) Delivery(ctx context.Context, tenant, id string) (wire.Delivery, error) {
+	row, err := s.db.Delivery(ctx, tenant, id)
+	if err != nil {
+		return wire.Delivery{}, err
+	}
+	view, err := s.deliveryViewer(ctx, true, row)
+	return view(row), err
+}
+
+// deliveryViewer reads the attempts and waits of rows, and returns the function that shows each with its own.
+func (s *Service) deliveryViewer(ctx context.Context, allAttempts bool, rows ...*store.Row) (func(*store.Row) wire.Delivery, error) {
+	attempts, attemptsErr := s.db.Attempts(ctx, rows, allAttempts)
+	waits, waitsErr := s.db.Waits(ctx, rows, time.Now())
+	return func(r *store.Row) wire.Delivery {
+		view := ViewDelivery(r, attempts[r.ID])
+		if view.WaitingFor = webhook.OrNil(waits[r.ID]); !allAttempts {
+			view.Attempts = nil
+		}
+		return view
+	}, cmp.Or(attemptsErr, waitsErr)
+}
+
+// ViewDelivery is a filled row as the API shows it, without the reason that it waits.
+func ViewDelivery(r *store.Row, attempts []webhook.Attempt) wire.Delivery {
+	view := wire.Delivery{
+		ID: r.ID.String(), TenantID: r.Event.Tenant, Event: r.Event.Type, EventID: r.EventID(), EndpointID: r.EndpointID,
+		Profile: r.Format.Profile.Name, Labels: r.Event.Labels, ReplayedAt: wire.Time(r.ReplayedAt), Status: r.Status, Attempt: r.Attempts,
+		CreatedAt: wire.Time(r.ID.Time()), NextAttemptAt: wire.Time(r.DueAt), Attempts: []wire.Attempt{},
+	}
+	view.Payload, _ = r.Body() // one that cannot be rendered shows as null, and its attempt says why
+	if !r.ReplayOf.IsZero() {
+		view.ReplayOf = new(r.ReplayOf.String())
+	}
+	for _, attempt := range attempts {
+		last := attempt.View()
+		view.Attempts, view.Result, view.DeliveredAt = append(view.Attempts, last), last.Result, last.FinishedAt
+	}
+	if r.ErrorMessage != "" {
+		view.ErrorCode, view.ErrorMessage = &r.ErrorCode, &r.ErrorMessage
+	}
+	return view
+}
