@@ -44,21 +44,32 @@ linters:
           allow: [$gostd, github.com/recapito-dev/recapito/wire]
         rules:
           list-mode: lax
-          files: ["**/internal/webhook/**", "**/internal/schedule/*.go", "**/internal/egress/*.go"]
+          files: ["**/internal/webhook/**", "**/internal/protocol/*.go", "**/internal/admission/*.go", "**/internal/seal/*.go", "**/internal/egress/*.go"]
           allow: [github.com/recapito-dev/recapito/wire, github.com/recapito-dev/recapito/internal/webhook]
           deny: [{pkg: github.com/recapito-dev/recapito, desc: they may know only wire and internal/webhook}]
         store:
           list-mode: lax
-          files: ["**/internal/store/*.go"]
-          allow: [github.com/recapito-dev/recapito/wire, github.com/recapito-dev/recapito/internal/webhook, github.com/recapito-dev/recapito/internal/schedule, github.com/recapito-dev/recapito/internal/loop]
-          deny: [{pkg: github.com/recapito-dev/recapito, desc: the store knows only the nouns}]
+          files: ["**/internal/store/**", "**/internal/schedule/*.go", "!$test"]
+          allow:
+            - github.com/recapito-dev/recapito/wire
+            - github.com/recapito-dev/recapito/internal/webhook
+            - github.com/recapito-dev/recapito/internal/protocol
+            - github.com/recapito-dev/recapito/internal/seal
+            - github.com/recapito-dev/recapito/internal/store/db
+            - github.com/recapito-dev/recapito/internal/loop
+          deny: [{pkg: github.com/recapito-dev/recapito, desc: they know only the nouns and the protocol's messages}]
+        protocol:
+          files: ["**/internal/coordinator/*.go", "**/queue/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/recapito-dev/recapito/internal/store, desc: declare an interface for what is needed}
+            - {pkg: github.com/recapito-dev/recapito/queue, desc: declare an interface for what is needed}
         logic:
           files: ["**/internal/service/*.go", "**/internal/maintenance/*.go", "**/internal/console/*.go"]
           deny:
-            - {pkg: github.com/recapito-dev/recapito/queue, desc: report news through a function}
+            - {pkg: github.com/recapito-dev/recapito/queue, desc: notify through a function}
             - {pkg: github.com/recapito-dev/recapito/handlers, desc: attempts are made only from tasks}
         drivers:
-          files: ["!**/queue/*.go", "!**/internal/store/*.go", "!**/internal/stack/*.go", "!**/bench/*.go", "!$test"]
+          files: ["!**/queue/*.go", "!**/internal/store/db/*.go", "!**/internal/stack/*.go", "!**/bench/*.go", "!$test"]
           deny:
             - {pkg: github.com/hibiken/asynq$, desc: only queue knows asynq}
             - {pkg: github.com/redis, desc: only queue knows Redis}

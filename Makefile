@@ -24,7 +24,7 @@ test: ## Test on the embedded stores
 	$(TEST) ./...
 
 test-real: ## Test on PostgreSQL and Redis, with several processes, a browser and a short round of chaos
-	$(TEST) -tags real ./e2e
+	$(TEST) -tags real ./internal/store ./e2e
 
 chaos: ## Try every fault under load, held to its time limits (ROUNDS, SEED)
 	go test -tags real -count=1 -timeout 2h -v ./e2e -run TestChaos \
@@ -39,9 +39,9 @@ fuzz: ## Fuzz each parser for FUZZTIME
 
 lint: ## Run go vet and golangci-lint, with and without the tag real, and shellcheck
 	go vet ./...
-	go vet -tags real ./e2e
+	go vet -tags real ./internal/store ./e2e
 	golangci-lint run ./...
-	golangci-lint run --build-tags real ./e2e
+	golangci-lint run --build-tags real ./internal/store ./e2e
 	shellcheck .ci/run deploy/*.sh
 
 bench: ## Measure everything in docs/performance.md, or only the suites in BENCH

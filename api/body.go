@@ -2,7 +2,6 @@ package api
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -38,7 +37,7 @@ func decodeBody(c *call, target any) (release func(), err error) {
 	release, err = readBody(c, raw)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return release, errRequestTooSlow
-	} else if _, refused := errors.AsType[*webhook.Refusal](err); refused || errors.Is(err, context.DeadlineExceeded) {
+	} else if _, refused := errors.AsType[*webhook.Refusal](err); refused {
 		return release, err
 	} else if err != nil {
 		return release, webhook.Invalid("body", "broke off before its end; send it again")

@@ -7,10 +7,11 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/recapito-dev/recapito/internal/admission"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
-const budgetWait = 2 * time.Minute
+const budgetWait = 8 * time.Second
 
 // budget bounds the bytes of large request bodies that are in memory at once. A tenant can hold
 // half, and queues for the whole only inside its half, so its slow uploads delay nobody else.
@@ -35,11 +36,11 @@ func (b *budget) take(ctx context.Context, tenant string, size int64) (giveBack 
 	defer cancel()
 	half := b.halves[maphash.String(b.seed, tenant)%uint64(len(b.halves))]
 	if err := half.Acquire(ctx, size); err != nil {
-		return nil, err
+		return nil, admission.ErrTenantBusy
 	}
 	if err := b.whole.Acquire(ctx, size); err != nil {
 		half.Release(size)
-		return nil, err
+		return nil, admission.ErrAllBusy
 	}
 	return func(bytes int64) { b.whole.Release(bytes); half.Release(bytes) }, nil
 }

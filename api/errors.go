@@ -8,16 +8,15 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/queue"
 	"github.com/recapito-dev/recapito/wire"
 )
 
 var (
-	errPanicked    = &webhook.Refusal{Status: http.StatusInternalServerError, Code: "INTERNAL", Problem: "Recapito failed; see its log"}
-	errUnavailable = &webhook.Refusal{
-		Status: http.StatusServiceUnavailable, Code: "UNAVAILABLE",
-		Problem: "the database did not confirm this call; try again, with an idempotency key if it is a publish",
-	}
+	errPanicked = &webhook.Refusal{Status: http.StatusInternalServerError, Code: "INTERNAL", Problem: "Recapito failed; see its log"}
+	errNoRedis  = &webhook.Refusal{Status: http.StatusServiceUnavailable, Code: "UNAVAILABLE", Problem: "Redis did not answer; try again"}
 	errNoRoute  = &webhook.Refusal{Status: http.StatusNotFound, Code: "NOT_FOUND", Problem: "no such path; /docs lists them"}
 	errNoMethod = &webhook.Refusal{Status: http.StatusMethodNotAllowed, Code: "METHOD_NOT_ALLOWED", Problem: "this path takes another method; see the Allow header"}
 )
@@ -27,21 +26,20 @@ func renderError(err error, c echo.Context) {
 	if c.Response().Committed {
 		return
 	}
-	refusal, refused := errors.AsType[*webhook.Refusal](err)
-	switch {
-	case refused:
+	refusal, expected := service.Explain(err)
+	switch _, ofRedis := errors.AsType[*queue.Error](err); {
 	case errors.Is(err, echo.ErrNotFound):
-		refusal = errNoRoute
+		refusal, expected = errNoRoute, true
 	case errors.Is(err, echo.ErrMethodNotAllowed):
-		refusal = errNoMethod
-	default:
-		refusal = errUnavailable
-		if c.Request().Context().Err() == nil {
-			slog.Warn("could not answer a request", "route", c.Path(), "error", err)
-		}
+		refusal, expected = errNoMethod, true
+	case ofRedis:
+		refusal = errNoRedis
+	}
+	if !expected && c.Request().Context().Err() == nil {
+		slog.Warn("could not answer a request", "route", c.Path(), "error", err)
 	}
 	header := c.Response().Header()
-	if refusal.Status == http.StatusServiceUnavailable {
+	if refusal.Status == http.StatusServiceUnavailable || refusal.Status == http.StatusTooManyRequests {
 		header.Set("Retry-After", "1")
 	}
 	if refusal.Status == http.StatusUnauthorized && header.Get("WWW-Authenticate") == "" {

@@ -20,6 +20,7 @@ const (
 type probes struct {
 	db         *store.Store
 	queue      *queue.Queue
+	stall      func() string
 	needsRedis bool
 }
 
@@ -39,10 +40,13 @@ func (p probes) ready(c *call, _ none) (wire.Health, error) {
 	silent := "the database"
 	if answers(p.db.Ping, databaseProbe) {
 		if answers(p.queue.Ping, redisProbe) {
+			if reason := p.stall(); reason != "" {
+				return wire.Health{Status: "stalled", Reason: reason}, nil
+			}
 			return wire.Health{Status: "ok"}, nil
 		}
 		if silent = "Redis"; !p.needsRedis {
-			return wire.Health{Status: "degraded"}, nil
+			return wire.Health{Status: "degraded", Reason: p.stall()}, nil
 		}
 	}
 	return wire.Health{}, &webhook.Refusal{Status: http.StatusServiceUnavailable, Code: "UNAVAILABLE", Problem: silent + " does not answer"}

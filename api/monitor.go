@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"path"
@@ -63,7 +64,10 @@ func (m *monitor) serve(c echo.Context) error {
 	switch action := request.Method + " " + request.URL.Path; {
 	case request.URL.Path == monitorPath:
 		return c.Redirect(http.StatusFound, monitorPath+"/")
-	case action == "POST "+queuePath+":pause", action == "POST "+queuePath+":resume":
+	case action == "POST "+queuePath+":pause":
+		return m.setPaused(c, true)
+	case action == "POST "+queuePath+":resume":
+		return m.setPaused(c, false)
 	case runButton.MatchString(action):
 		return m.press(c, runButton.FindStringSubmatch(action)[1], m.service.Run)
 	case deleteButton.MatchString(action):
@@ -123,6 +127,23 @@ func (m *monitor) press(c echo.Context, task string, action func(ctx context.Con
 	}
 	if _, err := action(c.Request().Context(), webhook.AllTenants, attempts[0].Delivery.String()); err != nil {
 		return err
+	}
+	return c.NoContent(http.StatusNoContent)
+}
+
+// setPaused writes the row, which decides. It also tells Redis, so that the page shows the change before the leader's next check.
+func (m *monitor) setPaused(c echo.Context, paused bool) (err error) {
+	ctx := c.Request().Context()
+	if err := m.service.SetPaused(ctx, paused); err != nil {
+		return err
+	}
+	if paused {
+		_, err = m.queue.MirrorPause(ctx, true)
+	} else {
+		err = m.queue.Resume(ctx)
+	}
+	if err != nil {
+		slog.Warn("could not show a pause or its end in asynqmon yet", "error", err)
 	}
 	return c.NoContent(http.StatusNoContent)
 }

@@ -77,7 +77,7 @@ func (s *Server) routes() []route {
 		{get, "/tenants", admin, 200, "List tenants", handle(func(c *call, q wire.PageQuery) (wire.Page[wire.Tenant], error) { return do.Tenants(c.ctx(), q) })},
 		{remove, "/tenants/:id", admin, 202, "Erase all that a tenant has", handle(func(c *call, _ none) (wire.Job, error) { return do.EraseTenant(c.ctx(), c.id) })},
 
-		{get, "/metrics", admin, 200, "Read the Prometheus metrics, as text", plain(telemetry.Metrics(s.db))},
+		{get, "/metrics", admin, 200, "Read the Prometheus metrics, as text", plain(telemetry.Metrics(s.db.RunQueue.Totals))},
 	}, s.probes.routes()...)
 }
 

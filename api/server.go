@@ -31,7 +31,7 @@ type Server struct {
 // New returns the whole API.
 func New(svc *service.Service, db *store.Store, q *queue.Queue) *Server {
 	s := &Server{
-		probes: probes{db: db, queue: q}, service: svc, bodies: newBudget(),
+		probes: probes{db: db, queue: q, stall: svc.Stall}, service: svc, bodies: newBudget(),
 		monitor: newMonitor(svc, q), echo: newEcho(),
 	}
 	routes := s.routes()
@@ -50,9 +50,9 @@ func New(svc *service.Service, db *store.Store, q *queue.Queue) *Server {
 }
 
 // NewForWorker returns what a worker serves: health and metrics, without keys.
-func NewForWorker(db *store.Store, q *queue.Queue) http.Handler {
+func NewForWorker(db *store.Store, q *queue.Queue, stall func() string) http.Handler {
 	e := newEcho()
-	for _, r := range (probes{db: db, queue: q, needsRedis: true}).routes() {
+	for _, r := range (probes{db: db, queue: q, stall: stall, needsRedis: true}).routes() {
 		e.Add(r.method, r.path, func(c echo.Context) error { return r.serve(&call{Context: c, public: true}) })
 	}
 	e.GET("/metrics", echo.WrapHandler(telemetry.Metrics(nil)))

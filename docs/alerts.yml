@@ -12,6 +12,15 @@ groups:
         for: 2m
         annotations:
           summary: No API process can read the database, so publishes get 503.
+      - alert: RecapitoStalled
+        expr: max(recapito_delivery_stalled) == 1
+        for: 1m
+        annotations:
+          summary: Due deliveries stand still. /readyz says why.
+      - alert: RecapitoKeepsRepairing
+        expr: sum(increase(recapito_rescues_total[15m])) + sum(increase(recapito_leader_changes_total[15m])) > 10
+        annotations:
+          summary: Over 10 rescues or changes of leader in 15 minutes. The logs say which connections fail.
       - alert: RecapitoNotDelivering
         expr: sum(rate(recapito_deliveries_accepted_total[5m])) > 0 unless sum(rate(recapito_attempts_total[5m])) > 0
         for: 5m

@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -32,97 +31,14 @@ var (
 
 const chaosConcurrency = 20
 
-// fault breaks something, mends it, and returns the moment from which recovery is timed.
-type fault struct {
-	name   string
-	strike func(*round) time.Time
-	// within is how soon all that was accepted by that moment must be delivered.
-	within time.Duration
-	// mayDouble allows attempts that were in flight to be made again.
-	mayDouble bool
-	// mayRefuse allows publishes to fail meanwhile.
-	mayRefuse bool
-	newRedis  []func(*stack.Stack) (*stack.Redis, string, error)
-}
-
-var faults = []fault{
-	{name: "worker killed", within: 45 * time.Second, mayDouble: true, strike: func(r *round) time.Time {
-		r.workers[r.random.IntN(len(r.workers))].Kill()
-		return time.Now()
-	}},
-	{name: "leader frozen", within: 45 * time.Second, mayDouble: true, strike: func(r *round) time.Time {
-		r.must(r.workers[0].Signal(syscall.SIGSTOP))
-		eventually(r.t, "its burial", func() bool { return strings.Contains(r.logs(), "a worker died") })
-		r.must(r.workers[0].Signal(syscall.SIGCONT))
-		return time.Now()
-	}},
-	{name: "API killed between commit and enqueue", within: 15 * time.Second, mayRefuse: true, strike: func(r *round) time.Time {
-		// Its news cannot leave, so what it commits now is known only to the database.
-		r.redisDo("ACL", "SETUSER", "default", "-publish")
-		r.pause()
-		r.Kill()
-		r.redisDo("ACL", "SETUSER", "default", "+publish")
-		killed := time.Now()
-		r.must(r.Start())
-		return killed
-	}},
-	{name: "rolling restart", within: 10 * time.Second, mayRefuse: true, strike: func(r *round) time.Time {
-		for _, server := range append(r.workers, r.Server) {
-			require.Zero(r.t, server.Stop())
-			r.must(server.Start())
-			r.pause()
-		}
-		return time.Now()
-	}},
-	{name: "Redis down", within: 10 * time.Second, strike: func(r *round) time.Time {
-		r.Redis.Kill()
-		r.outage()
-		r.tenant.call("GET", "/readyz", "").is(200)
-		r.must(r.Redis.Start())
-		return time.Now()
-	}},
-	{name: "Redis frozen", within: 10 * time.Second, strike: func(r *round) time.Time {
-		r.must(r.Redis.Signal(syscall.SIGSTOP))
-		r.outage()
-		r.must(r.Redis.Signal(syscall.SIGCONT))
-		return time.Now()
-	}},
-	{name: "Redis full", within: 10 * time.Second, strike: func(r *round) time.Time {
-		r.redisDo("CONFIG", "SET", "maxmemory", "1")
-		r.outage()
-		r.redisDo("CONFIG", "SET", "maxmemory", "0")
-		return time.Now()
-	}},
-	{name: "Redis flushed", within: 10 * time.Second, strike: func(r *round) time.Time {
-		r.redisDo("FLUSHALL")
-		return time.Now()
-	}},
-	{name: "Redis restarted empty", within: 10 * time.Second, strike: func(r *round) time.Time {
-		r.must(r.Redis.RestartEmpty())
-		return time.Now()
-	}},
-	{name: "Sentinel failover", within: 20 * time.Second, newRedis: []func(*stack.Stack) (*stack.Redis, string, error){(*stack.Stack).RedisSentinel},
-		strike: func(r *round) time.Time {
-			r.Redis.Kill()
-			return time.Now()
-		}},
-	{name: "PostgreSQL killed", within: 15 * time.Second, mayDouble: true, mayRefuse: true, strike: func(r *round) time.Time {
-		r.must(r.postgres.Crash())
-		refused := r.tenant.call("POST", "/webhooks/events", `{"type":"unwanted","data":1}`).is(503)
-		require.NotEmpty(r.t, refused.header.Get("Retry-After"))
-		r.tenant.call("GET", "/readyz", "").is(503)
-		r.outage()
-		r.must(r.postgres.Start())
-		return time.Now()
-	}},
-}
-
 // round is one fault, under load, on an API and three workers.
 type round struct {
 	*split
 	t      *testing.T
 	random *rand.Rand
 	tenant *tenant
+	// publishing is held by a fault that wants no load.
+	publishing sync.RWMutex
 
 	mu       sync.Mutex
 	accepted map[string]time.Time // by delivery
@@ -136,6 +52,13 @@ func (r *round) redisDo(args ...any) { must(r.Redis.Do(args...))(r.t) }
 
 func (r *round) pause() {
 	time.Sleep(300*time.Millisecond + time.Duration(r.random.Int64N(int64(time.Second))))
+}
+
+// endure keeps the load on for longer than recovery may take, and returns when it began.
+func (r *round) endure() time.Time {
+	began := time.Now()
+	time.Sleep(min(*chaosOutage, 23*time.Second))
+	return began
 }
 
 // outage waits, and checks that nothing floods the log or spins meanwhile.
@@ -160,8 +83,10 @@ func (r *round) publishUntil(ctx context.Context) {
 	for range publishers {
 		running.Go(func() {
 			for tick := time.Tick(publishers * time.Second / time.Duration(*chaosRate)); ctx.Err() == nil; <-tick {
+				r.publishing.RLock()
 				started := time.Now()
 				accepted, err := r.tenant.Publish(context.WithoutCancel(ctx), wire.NewEvent{Type: "load", Data: []byte("{}")})
+				r.publishing.RUnlock()
 				if refusal, ok := errors.AsType[*wire.Error](err); ok {
 					assert.Equal(r.t, http.StatusServiceUnavailable, refusal.StatusCode)
 				}
@@ -186,7 +111,12 @@ func TestChaos(t *testing.T) {
 				if !*chaosTimed {
 					t.Parallel()
 				}
-				r := &round{t: t, split: deploySplit(t, 3, nil, f.newRedis...), accepted: map[string]time.Time{}}
+				r := &round{t: t, accepted: map[string]time.Time{}}
+				if f.deploy != nil {
+					r.split = f.deploy(t, 3)
+				} else {
+					r.split = deploySplit(t, 3, nil)
+				}
 				r.random, r.tenant = rand.New(rand.NewPCG(*chaosSeed, uint64(number*len(faults)+i))), r.split.tenant(t)
 				r.play(f)
 			})
@@ -245,20 +175,21 @@ func (r *round) compare(f fault, rows []wire.Delivery, load *sink, mended time.T
 		require.Equal(t, wire.Succeeded, d.Status)
 		require.Equal(t, 1, d.Attempt, "no fault spends an attempt")
 		require.Contains(t, []int{1, 2}, requests[d.ID])
-		if at, ok := r.accepted[d.ID]; ok && at.Before(mended) {
+		if at, ok := r.accepted[d.ID]; ok && d.DeliveredAt.Std().Sub(at) > time.Second {
 			recovery = max(recovery, d.DeliveredAt.Std().Sub(mended))
 		}
 		delete(r.accepted, d.ID)
 	}
 	require.Empty(t, r.accepted, "accepted, and lost")
 	doubled := len(load.got()) - len(rows)
-	t.Logf("%d accepted, %d refused, %d doubled; slowest publish %v; caught up after %v",
+	t.Logf("%d accepted, %d refused, %d doubled; slowest publish %v; at full speed after %v",
 		accepted, r.refused, doubled, r.slowest.Round(time.Millisecond), recovery.Round(100*time.Millisecond))
 	require.LessOrEqual(t, doubled, load.mostAtOnce())
 	require.True(t, f.mayDouble || doubled == 0, "%d were doubled", doubled)
 	require.True(t, f.mayRefuse || r.refused == 0, "%d were refused", r.refused)
 	if *chaosTimed {
 		require.Less(t, recovery, f.within)
+		require.Less(t, r.slowest, 10*time.Second)
 		require.True(t, f.mayRefuse || r.slowest < 250*time.Millisecond, "a publish took %v", r.slowest)
 	}
 }

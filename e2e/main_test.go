@@ -157,6 +157,11 @@ func (d *deployment) logs() string {
 	return all.String()
 }
 
+func (d *deployment) awaitLog(t *testing.T, words string) {
+	t.Helper()
+	eventually(t, "the log to say "+words, func() bool { return strings.Contains(d.logs(), words) })
+}
+
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
 	for deadline, pause := time.Now().Add(patience), 5*time.Millisecond; !done(); pause = min(pause*3/2, 250*time.Millisecond) {

@@ -174,7 +174,7 @@ func TestAMigrationThatMustWaitLetsWritersThrough(t *testing.T) {
 	must(backup.Exec("LOCK deployment, turns IN ACCESS SHARE MODE"))(t)
 	migration := terminal{&tenant{t: t}, d.stack, d.stores}.start("migrate")
 	awaitOutput(t, migration, "a migration waits")
-	d.exec(t, "UPDATE deployment SET epoch = epoch; UPDATE turns SET due_at = due_at")
+	d.exec(t, "UPDATE deployment SET seal = seal; UPDATE turns SET due_at = due_at")
 	require.NoError(t, backup.Rollback())
 	require.Zero(t, migration.ExitCode(), migration.Output())
 }

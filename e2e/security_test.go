@@ -181,7 +181,7 @@ func rawRequest(t *testing.T, send func(io.Writer)) (*http.Response, error) {
 }
 
 func TestSlowAndOversizedRequestsAreRefused(t *testing.T) {
-	head := "POST /webhooks/events HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer " + stack.AdminKey + "\r\nX-Tenant-Id: slow\r\n"
+	head := "POST /webhooks/events HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer " + stack.AdminKey + "\r\n"
 	chunk := fmt.Sprintf("%x\r\n%s\r\n", 1<<20, strings.Repeat(" ", 1<<20))
 	for name, c := range map[string]struct {
 		start string
@@ -195,7 +195,9 @@ func TestSlowAndOversizedRequestsAreRefused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			response, err := rawRequest(t, func(w io.Writer) { _, _ = io.WriteString(w, c.start) })
+			response, err := rawRequest(t, func(w io.Writer) {
+				_, _ = io.WriteString(w, strings.Replace(c.start, "Host:", "X-Tenant-Id: "+strings.ReplaceAll(name, " ", "-")+"\r\nHost:", 1))
+			})
 			require.NoError(t, err)
 			defer response.Body.Close()
 			require.Equal(t, c.want, response.StatusCode)

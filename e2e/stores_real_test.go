@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	_ "github.com/jackc/pgx/v5/stdlib"
@@ -23,7 +24,7 @@ var postgres *stack.Postgres
 
 func prepareStores(s *stack.Stack) (err error) {
 	for program, debianPackage := range map[string]string{
-		"postgres": "postgresql", "redis-server": "redis-server", "chromium": "chromium", "node": "nodejs", "python3": "python3",
+		"postgres": "postgresql", "redis-server": "redis-server", "chromium": "chromium", "node": "nodejs", "python3": "python3", "pgbouncer": "pgbouncer",
 	} {
 		_, missing := stack.Find(program, debianPackage)
 		err = errors.Join(err, missing)
@@ -94,10 +95,20 @@ type split struct {
 	*deployment
 	postgres *stack.Postgres
 	workers  []*stack.Server
+	// links are the proxies of each worker and then of the API, and pooler is the PgBouncer, where a test asks for them.
+	links  []link
+	pooler *stack.Pooler
 }
 
 // deploySplit starts the workers first, so that one of them leads.
 func deploySplit(t *testing.T, workers int, settings stack.Settings, newRedis ...func(*stack.Stack) (*stack.Redis, string, error)) *split {
+	t.Helper()
+	d := newSplit(t, newRedis...)
+	d.start(t, workers, settings)
+	return d
+}
+
+func newSplit(t *testing.T, newRedis ...func(*stack.Stack) (*stack.Redis, string, error)) *split {
 	t.Helper()
 	s := newStack(t)
 	d := &split{deployment: &deployment{stack: s, stores: stack.Settings{}}, postgres: must(s.Postgres())(t)}
@@ -110,9 +121,52 @@ func deploySplit(t *testing.T, workers int, settings stack.Settings, newRedis ..
 		d.Redis = must(s.Redis())(t)
 		d.stores["REDIS_URL"] = d.Redis.URL()
 	}
-	for range workers {
-		d.workers = append(d.workers, must(s.Recapito(binary, "worker", d.stores.With(settings)))(t))
-	}
-	d.Server = must(s.Recapito(binary, "api", d.stores.With(settings)))(t)
 	return d
+}
+
+func (d *split) start(t *testing.T, workers int, settings stack.Settings) {
+	t.Helper()
+	for range workers {
+		d.workers = append(d.workers, must(d.stack.Recapito(binary, "worker", d.stores.With(settings)))(t))
+		d.awaitLeader(t)
+	}
+	d.Server = must(d.stack.Recapito(binary, "api", d.stores.With(settings)))(t)
+}
+
+type link struct{ postgres, redis *stack.Proxy }
+
+// deployProxied is deploySplit with each process reaching each store through a proxy of its own.
+func deployProxied(t *testing.T, workers int) *split {
+	t.Helper()
+	d := newSplit(t)
+	start := func(role string) *stack.Server {
+		l := link{must(d.stack.Proxy(d.postgres.Address))(t), must(d.stack.Proxy(d.Redis.Address))(t)}
+		d.links = append(d.links, l)
+		return must(d.stack.Recapito(binary, role, stack.Settings{"DATABASE_URL": d.databaseAt(l.postgres.Address), "REDIS_URL": "redis://" + l.redis.Address}))(t)
+	}
+	for range workers {
+		d.workers = append(d.workers, start("worker"))
+		d.awaitLeader(t)
+	}
+	d.Server = start("api")
+	return d
+}
+
+// deployPooled is deploySplit behind PgBouncer.
+func deployPooled(t *testing.T, workers int) *split {
+	t.Helper()
+	d := newSplit(t)
+	d.pooler = must(d.postgres.Pooler())(t)
+	d.start(t, workers, stack.Settings{"DATABASE_URL": d.databaseAt(d.pooler.Address) + "&default_query_exec_mode=cache_describe"})
+	return d
+}
+
+func (d *split) databaseAt(address string) string {
+	return strings.Replace(d.stores["DATABASE_URL"], d.postgres.Address, address, 1)
+}
+
+// awaitLeader lets a test count on the first worker leading.
+func (d *split) awaitLeader(t *testing.T) {
+	t.Helper()
+	d.awaitLog(t, "this process now leads")
 }

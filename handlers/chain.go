@@ -9,15 +9,15 @@ import (
 	"github.com/recapito-dev/recapito/internal/schedule"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/webhook"
-	"github.com/recapito-dev/recapito/queue"
 )
 
-// chainPatience is when a task hands back what it has not begun, which another slot may send sooner.
+// chainPatience is when a task requeues what it has not begun, which another slot may send sooner.
 const chainPatience = 200 * time.Millisecond
 
 // chain is the attempts that share one of an endpoint's slots. Most are of one.
 type chain struct {
-	rows []*store.Row
+	rows    []*store.Row
+	startAt time.Time // set under a rate limit
 
 	mu     sync.Mutex
 	begun  int
@@ -43,7 +43,7 @@ func (c *chain) close() (begun, rest []*store.Row) {
 }
 
 // chainsOf leaves out the attempts that have no row to send. Each chain's first row counts as begun.
-func chainsOf(task queue.Task, sendable map[webhook.ID]*store.Row) (chains []*chain) {
+func chainsOf(task protocol.Task, sendable map[webhook.ID]*store.Row) (chains []*chain) {
 	for attempts := range task.EachChain() {
 		c := &chain{begun: 1}
 		for _, attempt := range attempts {
@@ -66,28 +66,33 @@ func loadOf(rows ...*store.Row) (load schedule.Load) {
 }
 
 // follow makes a chain's attempts, each after the last is recorded.
-func (h *Handler) follow(ctx context.Context, claim *heldClaim, c *chain, slots queue.Slots) {
+func (h *Handler) follow(ctx context.Context, claim *claim, c *chain) {
+	if !c.awaitStart(ctx) {
+		h.requeueRow(claim, c.rows[0])
+		h.slots.free(loadOf(c.rows[0]))
+		return
+	}
 	for i, row := range c.rows {
 		var next *store.Row
 		if i+1 < len(c.rows) {
 			next = c.rows[i+1]
 		}
 		nextHolds := h.attempt(ctx, claim, row, next)
-		if slots.Free(loadOf(row)); !nextHolds || !c.advance() {
+		if h.slots.free(loadOf(row)); !nextHolds || !c.advance() {
 			return
 		}
 	}
 }
 
-// closeChains lets no more attempts begin, and hands back every attempt of the task that has not.
-func (h *Handler) closeChains(ctx context.Context, claim *heldClaim, chains []*chain, slots queue.Slots) {
-	begun := make(map[webhook.ID]bool, len(claim.Attempts))
+// closeChains lets no more attempts begin, and requeues every attempt of the task that has not.
+func (h *Handler) closeChains(claim *claim, chains []*chain) {
+	begun := map[webhook.ID]bool{}
 	for _, c := range chains {
 		rows, rest := c.close()
 		for _, row := range rows {
 			begun[row.ID] = true
 		}
-		slots.Free(loadOf(rest...))
+		h.slots.free(loadOf(rest...))
 	}
-	h.handBack(ctx, claim, func(t protocol.AttemptID) bool { return !begun[t.Delivery] })
+	h.requeue(claim, func(attempt protocol.AttemptID) bool { return !begun[attempt.Delivery] })
 }

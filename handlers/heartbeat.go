@@ -3,51 +3,114 @@ package handlers
 import (
 	"context"
 	"log/slog"
+	"slices"
+	"sync"
 	"time"
 
-	"github.com/recapito-dev/recapito/internal/loop"
 	"github.com/recapito-dev/recapito/internal/protocol"
-	"github.com/recapito-dev/recapito/internal/store"
+	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
 const (
-	heartbeatPause = time.Second
+	heartbeatEvery = time.Second
 	retireTimeout  = 500 * time.Millisecond
+	// freshFor is how long after its last heartbeat a worker takes tasks.
+	freshFor = 3 * time.Second
+	// aliveFor is how long after it a worker goes on with attempts. It must stop before the leader gives them to another.
+	aliveFor = protocol.WorkerTimeout - time.Second
 )
 
-// Join makes the worker known to the leader. It must come before the first task.
+// Join makes the worker known to the leader.
 func (h *Handler) Join(ctx context.Context) error {
 	defer h.notify(protocol.Notification{Workers: true})
 	return h.beat(ctx)
 }
 
-// KeepClaims keeps the worker's claims alive until ctx ends, and then hands back those that are left.
-func (h *Handler) KeepClaims(ctx context.Context) {
-	loop.Every(ctx, heartbeatPause, "write the worker's heartbeat", h.beat)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), retireTimeout)
+func (h *Handler) beat(ctx context.Context) error {
+	var recorded, unfinished []webhook.ID
+	h.mu.Lock()
+	for task, recordedAll := range h.ended {
+		if recordedAll {
+			recorded = append(recorded, task)
+		} else {
+			unfinished = append(unfinished, task)
+		}
+	}
+	h.mu.Unlock()
+	sent := time.Now()
+	if err := h.db.Heartbeat(ctx, h.worker, recorded, unfinished); err != nil {
+		return err
+	}
+	h.liveness.extend(sent)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, task := range slices.Concat(recorded, unfinished) {
+		delete(h.ended, task)
+	}
+	return nil
+}
+
+func (h *Handler) retire(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, retireTimeout)
 	defer cancel()
 	if err := h.db.Retire(ctx, h.worker.ID); err != nil {
-		slog.Warn("could not hand back the worker's claims; they will lapse", "error", err)
+		slog.Warn("could not give up the worker's claims; they will lapse", "error", err)
 	}
 	h.notify(protocol.Notification{Workers: true})
 }
 
-func (h *Handler) beat(ctx context.Context) error {
-	h.mu.Lock()
-	ended := h.ended
-	h.ended = nil
-	h.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, databaseTimeout/3)
-	defer cancel()
-	err := h.db.Heartbeat(ctx, h.worker, ended)
-	if err != nil {
-		h.end(ended...)
-	}
-	return err
+// liveness is whether the leader still counts this worker as alive, as far as the worker can tell.
+type liveness struct {
+	mu        sync.Mutex
+	heartbeat time.Time // when the last one that was stored was sent
+	doubted   bool      // a call has failed since
+	timer     *time.Timer
+	// alive ends aliveFor after a heartbeat that no other follows. The next heartbeat replaces it.
+	parent, alive context.Context //nolint:containedctx // see above
+	expire        context.CancelFunc
 }
 
-func (h *Handler) end(claims ...store.Claim) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.ended = append(h.ended, claims...)
+func newLiveness(parent context.Context) *liveness {
+	l := &liveness{parent: parent}
+	l.alive, l.expire = context.WithCancel(parent)
+	l.timer = time.AfterFunc(aliveFor, l.expireIfDue)
+	return l
+}
+
+func (l *liveness) extend(heartbeat time.Time) {
+	l.expireIfDue() // the claims may have been dropped before this heartbeat arrived
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.alive.Err() != nil {
+		l.alive, l.expire = context.WithCancel(l.parent)
+	}
+	l.heartbeat, l.doubted = heartbeat, false
+	l.timer.Reset(time.Until(heartbeat.Add(aliveFor)))
+}
+
+// expireIfDue is also called before each request, since a process that thaws may run that before the timer.
+func (l *liveness) expireIfDue() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Since(l.heartbeat) >= aliveFor {
+		l.expire()
+	}
+}
+
+func (l *liveness) context() context.Context {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.alive
+}
+
+func (l *liveness) doubt() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.doubted = true
+}
+
+func (l *liveness) isFresh() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return !l.doubted && time.Since(l.heartbeat) < freshFor
 }

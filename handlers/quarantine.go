@@ -19,7 +19,7 @@ const (
 	maxCrashes = 10
 	// The suspects share one part of a worker. The other part is more than all its other attempts need.
 	suspectsPart, wholeWorker = 1 << 30, 1<<30 + 1<<20
-	// An attempt that finds no room looks again this often and this long, and is then handed back.
+	// An attempt that finds no room looks again this often and this long, and is then requeued.
 	roomPause, roomPatience = 20 * time.Millisecond, time.Second
 )
 
@@ -62,26 +62,20 @@ func (h *Handler) sendSuspecting(ctx context.Context, row *store.Row) (outcome w
 	if row.Crashes < store.SuspectAfter {
 		return h.send(ctx, row)
 	}
-	count := func(ctx context.Context, crashes int) error {
-		ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
-		defer cancel()
-		return h.db.SetCrashes(ctx, row.AttemptID(), crashes)
-	}
+	count := func(ctx context.Context, crashes int) error { return h.db.SetCrashes(ctx, row.AttemptID(), crashes) }
 	if err = count(ctx, row.Crashes+1); err != nil {
 		err = fmt.Errorf("note that the attempt begins: %w", err)
 	} else if outcome, err = h.send(ctx, row); err == nil {
 		return outcome, nil
 	}
-	persist(ctx, row, func(ctx context.Context) error { return count(ctx, row.Crashes) })
+	h.persist(row, func(ctx context.Context) error { return count(ctx, row.Crashes) })
 	return outcome, err
 }
 
 // giveUp makes a dead letter of a delivery that has killed maxCrashes workers.
-func (h *Handler) giveUp(ctx context.Context, row *store.Row) {
+func (h *Handler) giveUp(row *store.Row) {
 	slog.Error("a delivery keeps killing its worker; it is now a dead letter", "delivery", row.ID, "tenant", row.Event.Tenant)
-	persist(ctx, row, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
-		defer cancel()
+	h.persist(row, func(ctx context.Context) error {
 		notification, _, err := h.db.End(ctx, []*store.Row{row}, store.Ending{
 			Status: wire.DeadLetter, ErrorCode: wire.Internal, ErrorMessage: "the worker died each time that it made this attempt",
 		})

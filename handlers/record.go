@@ -18,31 +18,29 @@ const (
 
 // persist repeats write until it works or the worker stops. The claim is held meanwhile, so a
 // receiver is not called again just because its answer could not be stored.
-func persist(ctx context.Context, row *store.Row, write func(context.Context) error) {
+func (h *Handler) persist(row *store.Row, write func(context.Context) error) (stored bool) {
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		err := write(context.WithoutCancel(ctx))
+		err := write(context.Background())
 		if err == nil {
-			return
+			return true
 		}
 		slog.Warn("could not record an attempt; trying again", "delivery", row.ID, "tenant", row.Event.Tenant, "error", err)
-		if !loop.Sleep(ctx, pause) {
-			return
+		if !loop.Sleep(h.running, pause) {
+			return false
 		}
 	}
 }
 
-func (h *Handler) flush(results []*store.Result) error {
-	ctx, cancel := context.WithTimeout(context.Background(), databaseTimeout)
-	defer cancel()
-	wakes, err := h.db.Record(ctx, results)
+func (h *Handler) flush(records []*store.Record) error {
+	wakes, err := h.db.Record(context.Background(), records)
 	if err != nil {
 		return err
 	}
-	notification := protocol.Notification{Wakes: wakes, Completions: make([]protocol.Completion, len(results))}
-	for i, r := range results {
+	notification := protocol.Notification{Wakes: wakes, Completions: make([]protocol.Completion, len(records))}
+	for i, r := range records {
 		d := r.Delivery
 		notification.Completions[i] = protocol.Completion{
-			AttemptID: protocol.AttemptID{Delivery: d.ID, Attempts: d.Attempts}, Task: r.Task, Endpoint: d.EndpointKey, ErrorCode: r.Outcome.ErrorCode,
+			AttemptID: protocol.AttemptID{Delivery: d.ID, Attempts: d.Attempts}, Task: r.Task, ErrorCode: r.Outcome.ErrorCode,
 			DurationMs: r.Outcome.FinishedAt.Sub(r.Outcome.StartedAt).Milliseconds(), Dead: r.Decision.Status == wire.DeadLetter,
 		}
 		if d.Status == wire.Retrying || r.Decision.Status != wire.Succeeded {

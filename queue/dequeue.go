@@ -3,7 +3,6 @@ package queue
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -12,83 +11,82 @@ import (
 )
 
 const (
-	idlePoll   = 500 * time.Millisecond
-	redisPause = 500 * time.Millisecond
-	// handOver bounds the wait for a dequeued task to take its slots.
-	handOver = 50 * time.Millisecond
-	// othersFirst is how long a nearly full worker leaves a task to those with more room.
-	othersFirst = 50 * time.Millisecond
-
-	maxTaskAttempts = 250
-	maxTaskBytes    = 4 << 20
+	// longestWait bounds each wait in a dequeue. asynq fixes a task's lease before it calls, so a long wait would use the lease up.
+	longestWait = 500 * time.Millisecond
+	pausedPoll  = 100 * time.Millisecond
+	// admitTimeout bounds the wait for a dequeued task to take its slots.
+	admitTimeout = 50 * time.Millisecond
 )
 
-// taskSize is the most attempts in one task for a worker of that concurrency.
-func taskSize(concurrency int) int { return min(max(concurrency/8, 1), maxTaskAttempts) }
-
-// gate is a go-redis hook round asynq's dequeue. asynq counts tasks, polls an empty queue, and spins
-// on an error. With the gate it takes a task only when there are slots for it, waits for a nudge, and
-// pauses after an error.
-type gate struct {
+// dequeueHook is a go-redis hook round asynq's dequeue. Left alone, asynq takes tasks whether or not there are
+// slots for their attempts, polls an empty queue, and spins on an error. asynq calls it from one goroutine.
+type dequeueHook struct {
 	stopping context.Context //nolint:containedctx // asynq dequeues with a context of its own
-	slots    Slots
-	taskSize int
-	nudged   loop.Signal
-	started  loop.Signal
-	handing  bool // the last dequeue gave a task
-	// tasksFit says that the worker has waited in vain for room for a full task, and has had to cut none since.
-	// It then takes tasks at once, so that a few free slots still serve others quickly.
-	tasksFit atomic.Bool
+	queue    *Queue
+	client   redis.UniversalClient
+	handler  Handler
+	admitted loop.Signal
+
+	gaveTask, wasEmpty bool
 }
 
-func (g *gate) DialHook(next redis.DialHook) redis.DialHook { return next }
+func (h *dequeueHook) DialHook(next redis.DialHook) redis.DialHook { return next }
 
-func (g *gate) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+func (h *dequeueHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return next
 }
 
-func (g *gate) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+func (h *dequeueHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		// EVALSHA sha 4 pending paused active lease …
 		if args := cmd.Args(); len(args) < 5 || args[3] != pendingKey || args[4] != pausedKey {
 			return next(ctx, cmd)
 		}
-		for g.awaitRoom() {
-			cmd.SetErr(nil)
-			err := next(ctx, cmd)
-			if errors.Is(err, redis.Nil) {
-				g.await(g.nudged, idlePoll)
-				continue
-			}
-			if g.handing = err == nil; err != nil && !redis.HasErrorPrefix(err, "NOSCRIPT") {
-				g.await(nil, redisPause)
-			}
-			return err
+		if !h.awaitRoom() {
+			return redis.Nil
 		}
-		return redis.Nil
+		err := h.dequeue(ctx, cmd)
+		switch h.gaveTask = err == nil; {
+		case errors.Is(err, redis.Nil) && !h.wasEmpty:
+			loop.Sleep(h.stopping, pausedPoll)
+		case err != nil && !errors.Is(err, redis.Nil) && !redis.HasErrorPrefix(err, "NOSCRIPT"):
+			loop.Sleep(h.stopping, redisPause)
+		}
+		return err
 	}
 }
 
-func (g *gate) awaitRoom() bool {
-	if g.handing {
-		g.await(g.started, handOver)
-		g.handing = false
-	}
-	if !g.tasksFit.Load() {
-		briefly, cancel := context.WithTimeout(g.stopping, othersFirst)
-		defer cancel()
-		if g.slots.await(briefly, g.taskSize) {
-			return true
+func (h *dequeueHook) awaitRoom() bool {
+	if h.gaveTask {
+		select {
+		case <-h.admitted:
+		case <-time.After(admitTimeout):
 		}
-		g.tasksFit.Store(true)
+		h.gaveTask = false
 	}
-	return g.slots.await(g.stopping, 1)
+	ctx, cancel := context.WithTimeout(h.stopping, longestWait)
+	defer cancel()
+	if h.queue.shared.Load() {
+		<-ctx.Done()
+	}
+	return ctx.Err() == nil && h.handler.AwaitRoom(ctx)
 }
 
-func (g *gate) await(signal loop.Signal, limit time.Duration) {
-	select {
-	case <-signal:
-	case <-time.After(limit):
-	case <-g.stopping.Done():
+// dequeue sends asynq's command. If the queue was empty, a command goes ahead of it that waits in Redis until
+// there is a task and leaves it there. So a task reaches an idle worker with no round trip.
+func (h *dequeueHook) dequeue(ctx context.Context, cmd redis.Cmder) error {
+	ctx, cancel := context.WithTimeout(ctx, longestWait+redisTimeout)
+	defer cancel()
+	pipe := h.client.Pipeline()
+	if h.wasEmpty {
+		pipe.Do(ctx, "brpoplpush", pendingKey, pendingKey, longestWait.Seconds())
 	}
+	_ = pipe.Process(ctx, cmd) // it only joins the pipeline
+	left := pipe.LLen(ctx, pendingKey)
+	_, err := pipe.Exec(ctx)
+	h.wasEmpty = left.Err() == nil && left.Val() == 0
+	if command, ok := cmd.(*redis.Cmd); ok && cmd.Err() == nil && command.Val() == nil {
+		return err // no connection could be made
+	}
+	return cmd.Err()
 }

@@ -2,18 +2,15 @@ package queue
 
 import (
 	"context"
-	"errors"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/hibiken/asynq"
-	"github.com/redis/go-redis/v9"
-
 	"github.com/recapito-dev/recapito/internal/loop"
 	"github.com/recapito-dev/recapito/internal/protocol"
-	"github.com/recapito-dev/recapito/internal/store"
+	"github.com/recapito-dev/recapito/internal/telemetry"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -29,11 +26,17 @@ const (
 
 var tabKeys = map[wire.Status]string{wire.Retrying: retryKey, wire.DeadLetter: archivedKey}
 
-// mirror gives each failed delivery a task of its own, so that asynqmon's Retry and Archived tabs
+// Rows is what the mirror reads of the database.
+type Rows interface {
+	DeliveryStates(ctx context.Context, deliveries []webhook.ID) (map[webhook.ID]protocol.DeliveryState, error)
+	NewestIDs(ctx context.Context, status wire.Status, limit int) ([]webhook.ID, error)
+}
+
+// Mirror gives each failed delivery a task of its own, so that asynqmon's Retry and Archived tabs
 // show the rows. Deliveries never depend on these tasks.
-type mirror struct {
+type Mirror struct {
 	queue *Queue
-	db    *store.Store
+	db    Rows
 
 	mu       sync.Mutex
 	outdated []webhook.ID // oldest first
@@ -43,64 +46,69 @@ type mirror struct {
 	nextCheck, nextReconcile time.Time
 }
 
-func newMirror(q *Queue, db *store.Store) *mirror {
-	return &mirror{queue: q, db: db, queued: map[webhook.ID]bool{}}
+// NewMirror returns a Mirror that does nothing until Run.
+func NewMirror(q *Queue, db Rows) *Mirror {
+	return &Mirror{queue: q, db: db, queued: map[webhook.ID]bool{}}
 }
 
-// note drops what does not fit; reconcile finds it again.
-func (t *mirror) note(changed []webhook.ID, attempts int) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.attempts += attempts
+// Note is told of changed deliveries. It drops what does not fit; reconcile finds it again.
+func (m *Mirror) Note(changed []webhook.ID, attempts int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.attempts += attempts
 	for _, id := range changed {
-		if !t.queued[id] && len(t.outdated) < 3*tabCap {
-			t.queued[id], t.outdated = true, append(t.outdated, id)
+		if !m.queued[id] && len(m.outdated) < 3*tabCap {
+			m.queued[id], m.outdated = true, append(m.outdated, id)
 		}
 	}
 }
 
-func (t *mirror) take() []webhook.ID {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+func (m *Mirror) take() []webhook.ID {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	step := idleStep
-	if t.attempts > busyAttempts {
+	if m.attempts > busyAttempts {
 		step = busyStep
 	}
-	taken := t.outdated[:min(step, len(t.outdated))]
-	t.outdated, t.attempts = t.outdated[len(taken):], 0
+	taken := m.outdated[:min(step, len(m.outdated))]
+	m.outdated, m.attempts = m.outdated[len(taken):], 0
 	for _, id := range taken {
-		delete(t.queued, id)
+		delete(m.queued, id)
 	}
 	return taken
 }
 
-func (t *mirror) run(ctx context.Context) {
+// Run keeps the tabs up to date until ctx ends.
+func (m *Mirror) Run(ctx context.Context) {
 	loop.Every(ctx, tabsPause, "update asynqmon's tabs", func(ctx context.Context) error {
-		err := t.check(ctx, time.Now())
-		if taken := t.take(); err == nil && len(taken) > 0 {
-			err = t.refresh(ctx, taken)
+		err := m.check(ctx, time.Now())
+		if taken := m.take(); err == nil && len(taken) > 0 {
+			err = m.refresh(ctx, taken)
 		}
 		if err != nil {
-			t.nextReconcile = time.Time{}
+			m.nextReconcile = time.Time{}
 			loop.Sleep(ctx, time.Second)
 		}
 		return err
 	})
 }
 
-// check registers the queue, which asynq does once only. Finding it gone means that Redis was wiped.
-func (t *mirror) check(ctx context.Context, now time.Time) error {
-	if now.Before(t.nextCheck) {
+// check compares the tabs with the rows from time to time, and at once if Redis has been emptied.
+func (m *Mirror) check(ctx context.Context, now time.Time) error {
+	if now.Before(m.nextCheck) {
 		return nil
 	}
-	t.nextCheck = now.Add(time.Second)
-	added, err := t.queue.redis.SAdd(ctx, allQueuesKey, Name).Result()
-	if err != nil || added == 0 && now.Before(t.nextReconcile) {
+	m.nextCheck = now.Add(time.Second)
+	emptied, err := m.queue.list(ctx)
+	if emptied {
+		slog.Warn("Redis has been emptied; the queue is being rebuilt from the database")
+		telemetry.QueueRebuilt()
+	} else if err != nil || now.Before(m.nextReconcile) {
 		return err
 	}
-	t.nextReconcile = now.Add(reconcileEvery)
+	m.nextReconcile = now.Add(reconcileEvery)
 	for status, key := range tabKeys {
-		if err := t.reconcile(ctx, status, key); err != nil {
+		if err := m.reconcile(ctx, status, key); err != nil {
 			return err
 		}
 	}
@@ -108,12 +116,12 @@ func (t *mirror) check(ctx context.Context, now time.Time) error {
 }
 
 // reconcile notes the tasks in a tab that no longer belong there, and the newest rows that it lacks and has room for.
-func (t *mirror) reconcile(ctx context.Context, status wire.Status, key string) error {
-	members, err := t.queue.redis.ZRange(ctx, key, 0, -1).Result()
+func (m *Mirror) reconcile(ctx context.Context, status wire.Status, key string) error {
+	members, err := m.queue.redis.ZRange(ctx, key, 0, -1).Result()
 	if err != nil {
-		return err
+		return failed("read a tab", err)
 	}
-	newest, err := t.db.NewestIDs(ctx, status, tabCap)
+	newest, err := m.db.NewestIDs(ctx, status, tabCap)
 	if err != nil {
 		return err
 	}
@@ -128,50 +136,49 @@ func (t *mirror) reconcile(ctx context.Context, status wire.Status, key string) 
 		return shown[id]
 	})
 	others := slices.Collect(maps.Keys(shown))
-	states, err := t.db.DeliveryStates(ctx, others)
+	states, err := m.db.DeliveryStates(ctx, others)
 	if err != nil {
 		return err
 	}
 	wrong := slices.DeleteFunc(others, func(id webhook.ID) bool { return states[id].Status == status })
 	lacking = lacking[:min(len(lacking), max(tabCap-len(members)+len(wrong), 0))]
-	t.note(append(wrong, lacking...), 0)
+	m.Note(append(wrong, lacking...), 0)
 	return nil
 }
 
 // refresh has each delivery's own task look at its row again.
-func (t *mirror) refresh(ctx context.Context, deliveries []webhook.ID) error {
-	pipe := t.queue.redis.Pipeline()
+func (m *Mirror) refresh(ctx context.Context, deliveries []webhook.ID) error {
+	pipe := m.queue.redis.Pipeline()
 	pending, retries := pipe.LLen(ctx, pendingKey), pipe.ZCard(ctx, retryKey)
-	states := make([]*redis.StringCmd, len(deliveries))
-	for i, id := range deliveries {
-		states[i] = pipe.HGet(ctx, taskKey+id.String(), "state")
-	}
-	if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
-		return err
+	if _, err := pipe.Exec(ctx); err != nil {
+		return failed("count tasks", err)
 	}
 	if pending.Val() > idleStep { // paused, or short of workers
-		t.note(deliveries, 0)
+		m.Note(deliveries, 0)
 		loop.Sleep(ctx, 4*tabsPause)
 		return nil
 	}
-	rows, err := t.db.DeliveryStates(ctx, deliveries)
+	states, err := m.queue.taskStates(ctx, deliveries)
 	if err != nil {
 		return err
 	}
-	defer t.queue.nudge(ctx, false)
+	rows, err := m.db.DeliveryStates(ctx, deliveries)
+	if err != nil {
+		return err
+	}
 	room := tabCap - retries.Val() - pending.Val()
 	for i, id := range deliveries {
-		switch state, status := states[i].Val(), rows[id].Status; {
+		switch state, status := states[i], rows[id].Status; {
 		case state == "active": // it may have read the row before the change
-			t.note([]webhook.ID{id}, 0)
+			m.Note([]webhook.ID{id}, 0)
 		case state != "" && !hasOwnTask(status):
-			t.queue.DropTask(id.String())
+			m.queue.DropTask(id.String())
 		case state == "retry" || state == "archived":
-			_ = t.queue.inspector.RunTask(Name, id.String()) // fails only if the task has just begun to run by itself
+			_ = m.queue.inspector.RunTask(Name, id.String()) // fails only if the task has just begun to run by itself
 		case state == "" && (status == wire.DeadLetter || status == wire.Retrying && room > 0):
 			room--
-			err := t.queue.enqueue(ctx, failedType, Task{ID: id, Attempts: []protocol.AttemptID{{Delivery: id}}})
-			if err != nil && !errors.Is(err, asynq.ErrTaskIDConflict) {
+			task := protocol.Task{ID: id, Attempts: []protocol.TaskAttempt{{AttemptID: protocol.AttemptID{Delivery: id}}}}
+			if err := m.queue.enqueue(ctx, failedType, task); err != nil {
 				return err
 			}
 		}

@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,7 +13,6 @@ import (
 	"github.com/hibiken/asynqmon"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/recapito-dev/recapito/internal/loop"
 	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
@@ -50,11 +50,9 @@ type Queue struct {
 	client    *asynq.Client
 	inspector *asynq.Inspector
 
-	// Channels are shared by all of a server's databases, so they carry the deployment's id.
-	newsChannel, nudgeChannel string
-	outbox                    *mailbox
-	inbox                     atomic.Pointer[mailbox] // set while this process leads
-	nudged                    loop.Signal
+	deployment webhook.ID
+	// shared says that another deployment has reserved the queue, so no task may be taken from it.
+	shared atomic.Bool
 }
 
 var quietRedis = sync.OnceFunc(func() { redis.SetLogger(libraryLog{}) })
@@ -64,9 +62,8 @@ func New(dial Dialer, deployment webhook.ID) *Queue {
 	quietRedis()
 	client := dial()
 	return &Queue{
-		dial: dial, redis: client, client: asynq.NewClientFromRedisClient(client), inspector: asynq.NewInspectorFromRedisClient(client),
-		newsChannel: "recapito:" + deployment.String() + ":notification", nudgeChannel: "recapito:" + deployment.String() + ":nudge",
-		outbox: newMailbox(), nudged: loop.NewSignal(),
+		dial: dial, redis: client, deployment: deployment,
+		client: asynq.NewClientFromRedisClient(client), inspector: asynq.NewInspectorFromRedisClient(client),
 	}
 }
 
@@ -76,46 +73,78 @@ func (q *Queue) Ping(ctx context.Context) error { return q.redis.Ping(ctx).Err()
 // Close must come after everything that uses q has stopped.
 func (q *Queue) Close() { _ = q.redis.Close() }
 
-func (q *Queue) enqueue(ctx context.Context, taskType string, task Task) error {
+// Enqueue adds a task for the workers.
+func (q *Queue) Enqueue(ctx context.Context, task protocol.Task) error {
+	return q.enqueue(ctx, deliverType, task)
+}
+
+func (q *Queue) enqueue(ctx context.Context, taskType string, task protocol.Task) error {
 	payload, err := json.Marshal(task)
 	if err != nil {
-		return err
+		return fmt.Errorf("encode a task: %w", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
 	defer cancel()
 	_, err = q.client.EnqueueContext(ctx, asynq.NewTask(taskType, payload),
 		asynq.Queue(Name), asynq.TaskID(task.ID.String()), asynq.MaxRetry(maxRetry), asynq.Timeout(taskTimeout))
-	return err
-}
-
-// nudge tells the workers that there is a task, so that none has to poll for it.
-func (q *Queue) nudge(ctx context.Context, onlyThisProcess bool) {
-	if onlyThisProcess {
-		q.nudged.Raise()
-		return
+	if errors.Is(err, asynq.ErrTaskIDConflict) {
+		return nil // go-redis has repeated a command whose answer it lost
 	}
-	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
-	defer cancel()
-	q.redis.Publish(ctx, q.nudgeChannel, "") // a lost nudge costs one idlePoll
+	return failed("enqueue a task", err)
 }
 
-// listen calls heard with each message on channel, and resumed whenever messages may have been missed.
-func (q *Queue) listen(ctx context.Context, channel string, heard func(message string), resumed func()) {
-	subscription := q.redis.Subscribe(ctx, channel)
-	defer subscription.Close()
-	messages := subscription.ChannelWithSubscriptions(redis.WithChannelSize(4096))
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case received := <-messages:
-			if message, ok := received.(*redis.Message); ok {
-				heard(message.Payload)
-			} else {
-				resumed()
-			}
+// Missing returns those of the tasks that are not waiting for a worker.
+func (q *Queue) Missing(ctx context.Context, tasks []webhook.ID) (missing []webhook.ID, err error) {
+	states, err := q.taskStates(ctx, tasks)
+	for i, state := range states {
+		if state != asynq.TaskStatePending.String() {
+			missing = append(missing, tasks[i])
 		}
 	}
+	return missing, err
+}
+
+// taskStates gives the empty state for a task that does not exist.
+func (q *Queue) taskStates(ctx context.Context, tasks []webhook.ID) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
+	defer cancel()
+	pipe, answers := q.redis.Pipeline(), make([]*redis.SliceCmd, len(tasks))
+	for i, task := range tasks {
+		answers[i] = pipe.HMGet(ctx, taskKey+task.String(), "state")
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, failed("look tasks up", err)
+	}
+	states := make([]string, len(tasks))
+	for i, answer := range answers {
+		states[i], _ = answer.Val()[0].(string)
+	}
+	return states, nil
+}
+
+// mirrorPause marks its own pause, to tell it from one that asynq's tools made. That one is marked once the row has it too.
+var mirrorPause = redis.NewScript(`
+local value = redis.call("GET", KEYS[1])
+if ARGV[1] == "1" then
+	if value ~= "recapito" then redis.call("SET", KEYS[1], "recapito") end
+elseif value == "recapito" then
+	redis.call("DEL", KEYS[1])
+elseif value then
+	return 1
+end
+return 0`)
+
+// MirrorPause pauses or resumes the queue, as the database says. It leaves a pause that another program has made, and reports it.
+func (q *Queue) MirrorPause(ctx context.Context, paused bool) (pausedFromOutside bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
+	defer cancel()
+	pausedFromOutside, err = mirrorPause.Run(ctx, q.redis, []string{pausedKey}, paused).Bool()
+	return pausedFromOutside, failed("mirror the pause", err)
+}
+
+// Resume ends a pause, whoever made it.
+func (q *Queue) Resume(ctx context.Context) error {
+	return failed("resume the queue", q.redis.Del(ctx, pausedKey).Err())
 }
 
 // TaskDeliveries returns the deliveries that a task names, or none if there is no such task.
@@ -124,11 +153,11 @@ func (q *Queue) TaskDeliveries(id string) ([]protocol.AttemptID, error) {
 	if errors.Is(err, asynq.ErrTaskNotFound) || errors.Is(err, asynq.ErrQueueNotFound) {
 		return nil, nil
 	} else if err != nil {
-		return nil, err
+		return nil, failed("look a task up", err)
 	}
-	var task Task
+	var task protocol.Task
 	err = json.Unmarshal(info.Payload, &task)
-	return task.Attempts, err
+	return task.AttemptIDs(), err
 }
 
 // DropTask removes a task at once if it can. If not, the task finds for itself that it has nothing to do.

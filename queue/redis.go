@@ -1,24 +1,28 @@
-// Package queue holds all that knows asynq's and Redis's ways: the worker, the leader that releases
-// deliveries into tasks, the notification between processes, and the tasks that fill asynqmon's tabs.
+// Package queue holds all that knows asynq and Redis: tasks, notifications, and the mirror that fills asynqmon's tabs.
 package queue
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/url"
 	"regexp"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/mod/semver"
 )
 
 const (
-	minRedisVersion = "6.2"
-	redisTimeout    = 2 * time.Second
+	redisTimeout = 2 * time.Second
+	redisPause   = 500 * time.Millisecond
+	// When connections go silent, each would cost a timeout to find out. Dropping the idle ones soon bounds that.
+	longestIdle = 3 * time.Second
 )
 
 // Dialer makes Redis clients. It is an asynq.RedisConnOpt.
@@ -46,7 +50,8 @@ func ParseURL(text string) (Dialer, error) {
 		options, err := redis.ParseClusterURL(text)
 		return func() redis.UniversalClient {
 			o := *options
-			o.ContextTimeoutEnabled = true
+			o.ContextTimeoutEnabled, o.ConnMaxIdleTime = true, cmp.Or(o.ConnMaxIdleTime, longestIdle)
+			o.Dialer = verifyEachHost(o.TLSConfig)
 			return redis.NewClusterClient(&o)
 		}, err
 	case parts[2] == "sentinel" || parsed.Query().Has("master_name"):
@@ -56,56 +61,52 @@ func ParseURL(text string) (Dialer, error) {
 		}
 		return func() redis.UniversalClient {
 			o := *options
-			o.ContextTimeoutEnabled = true
+			o.ContextTimeoutEnabled, o.ConnMaxIdleTime = true, cmp.Or(o.ConnMaxIdleTime, longestIdle)
+			o.Dialer = verifyEachHost(o.TLSConfig)
 			return redis.NewFailoverClient(&o)
 		}, err
 	}
 	options, err := redis.ParseURL(text)
 	return func() redis.UniversalClient {
 		o := *options
-		o.ContextTimeoutEnabled = true
+		o.ContextTimeoutEnabled, o.ConnMaxIdleTime = true, cmp.Or(o.ConnMaxIdleTime, longestIdle)
 		return redis.NewClient(&o)
 	}, err
 }
 
-// Check refuses a server that asynq cannot work with. One that does not answer is only warned of,
-// since events are accepted without Redis. It uses INFO, because managed servers forbid CONFIG.
-func (q *Queue) Check(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
-	defer cancel()
-	if err := q.redis.Ping(ctx).Err(); redis.IsAuthError(err) {
-		return fmt.Errorf("the server refused the user or password: %w", err)
-	} else if err != nil {
-		slog.Warn("RECAPITO_REDIS_URL does not answer; deliveries wait until it does", "error", err)
+// verifyEachHost checks a certificate against the host that is dialled, or the URL's. go-redis would check every
+// Sentinel, master and node against the URL's host alone.
+func verifyEachHost(config *tls.Config) func(ctx context.Context, network, address string) (net.Conn, error) {
+	if config == nil {
 		return nil
 	}
-	info, err := q.redis.Info(ctx).Result()
-	if err != nil {
-		slog.Warn("could not check Redis's version and eviction policy", "error", err)
-		return nil
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: redisTimeout}, Config: config.Clone()}
+		dialer.Config.ServerName = ""
+		connection, err := dialer.DialContext(ctx, network, address)
+		if _, wrongName := errors.AsType[x509.HostnameError](err); wrongName {
+			dialer.Config = config // nodes that announce addresses often share one certificate
+			return dialer.DialContext(ctx, network, address)
+		}
+		return connection, err
 	}
-	_, isCluster := q.redis.(*redis.ClusterClient)
-	return checkInfo(info, isCluster)
 }
 
-func checkInfo(info string, dialedAsCluster bool) error {
-	field := func(name string) string {
-		_, rest, _ := strings.Cut(info, "\n"+name+":")
-		value, _, _ := strings.Cut(rest, "\r")
-		return value
+// Error is a failure of Redis, or of the way to it.
+type Error struct {
+	doing string
+	cause error
+}
+
+func (e *Error) Error() string { return e.doing + " in Redis: " + e.cause.Error() }
+
+func (e *Error) Unwrap() error { return e.cause }
+
+func failed(doing string, err error) error {
+	if err == nil {
+		return nil
 	}
-	version, policy := field("redis_version"), field("maxmemory_policy")
-	switch {
-	case version != "" && semver.Compare("v"+version, "v"+minRedisVersion) < 0:
-		return fmt.Errorf("the server is Redis %s; use %s or later", version, minRedisVersion)
-	case strings.HasPrefix(policy, "allkeys"):
-		return fmt.Errorf("the server's maxmemory-policy is %s, which evicts tasks; set it to noeviction", policy)
-	case field("cluster_enabled") == "1" && !dialedAsCluster:
-		return errors.New("the server is part of a cluster; start the URL with redis-cluster://")
-	case strings.HasPrefix(policy, "volatile"):
-		slog.Warn("Redis may evict asynqmon's statistics; set its maxmemory-policy to noeviction", "policy", policy)
-	}
-	return nil
+	return &Error{doing, err}
 }
 
 // libraryLog passes asynq's and go-redis's complaints to slog, where repeats are dropped.

@@ -27,5 +27,6 @@ func (e *Error) Error() string { return e.Message }
 
 // Health is the answer of the health checks.
 type Health struct {
-	Status string `json:"status" enum:"ok,degraded" doc:"degraded: events are accepted, but wait for Redis to return."`
+	Status string `json:"status" enum:"ok,degraded,stalled" doc:"degraded: events are accepted, but wait for Redis to return. stalled: events are accepted, but due deliveries stand still."`
+	Reason string `json:"reason,omitzero" doc:"Why due deliveries stand still, once they have for 10 seconds."`
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/recapito-dev/recapito/internal/cli"
-	"github.com/recapito-dev/recapito/queue"
+	"github.com/recapito-dev/recapito/internal/protocol"
 )
 
 // The exit codes.
@@ -54,7 +54,7 @@ func main() {
 	context.AfterFunc(ctx, stop) // a second signal kills
 
 	parser := kong.Must(new(commands), kong.Name("recapito"), kong.Description("Recapito delivers webhooks: signed, retried and logged."),
-		kong.Vars{"concurrency": strconv.Itoa(queue.DefaultConcurrency), "version": version()},
+		kong.Vars{"concurrency": strconv.Itoa(protocol.DefaultConcurrency), "version": version()},
 		kong.BindTo(ctx, (*context.Context)(nil)), kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
 	args := os.Args[1:]
 	if len(args) == 0 {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/egress"
+	"github.com/recapito-dev/recapito/internal/seal"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/telemetry"
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -160,9 +161,9 @@ func (c *Config) address(role Role) string {
 	return c.Listen
 }
 
-func (s Storage) sealer() (*store.Sealer, error) {
+func (s Storage) sealer() (*seal.Sealer, error) {
 	current, err := parseKey("RECAPITO_ENCRYPTION_KEY", s.EncryptionKey)
-	others := make([]store.EncryptionKey, len(s.DecryptionKeys))
+	others := make([]seal.Key, len(s.DecryptionKeys))
 	for i, text := range s.DecryptionKeys {
 		var otherErr error
 		others[i], otherErr = parseKey("RECAPITO_DECRYPTION_KEYS", text)
@@ -171,13 +172,13 @@ func (s Storage) sealer() (*store.Sealer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return store.NewSealer(current, others...)
+	return seal.New(current, others...)
 }
 
-func parseKey(variable, text string) (key store.EncryptionKey, err error) {
+func parseKey(variable, text string) (key seal.Key, err error) {
 	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text))
 	if err != nil || len(decoded) != len(key) {
 		return key, fmt.Errorf("%s: must be the base64 of 32 bytes; make one with: openssl rand -base64 32", variable)
 	}
-	return store.EncryptionKey(decoded), nil
+	return seal.Key(decoded), nil
 }

@@ -17,8 +17,10 @@ import (
 
 	"github.com/recapito-dev/recapito/api"
 	"github.com/recapito-dev/recapito/handlers"
+	"github.com/recapito-dev/recapito/internal/coordinator"
 	"github.com/recapito-dev/recapito/internal/egress"
 	"github.com/recapito-dev/recapito/internal/maintenance"
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/telemetry"
@@ -31,18 +33,19 @@ const requestGrace = 8 * time.Second
 // process is one running role.
 type process struct {
 	Config
-	role  Role
-	guard egress.Guard
-	db    *store.Store
-	queue *queue.Queue
+	role        Role
+	guard       egress.Guard
+	db          *store.Store
+	queue       *queue.Queue
+	coordinator *coordinator.Coordinator
 	// generatedKey says that the admin key is the data folder's.
 	generatedKey bool
 }
 
 // Run runs a role until ctx ends. It then stops in this order:
-//  1. the leadership, new requests and new tasks, all at once;
+//  1. leading, new requests and new tasks, all at once;
 //  2. requests and attempts in flight finish, or are abandoned after 8 s;
-//  3. the worker hands back its claims;
+//  3. the worker gives up its claims;
 //  4. the last notification goes to the next leader;
 //  5. Redis and the database are closed.
 func Run(ctx context.Context, role Role, config Config, stdout, stderr io.Writer) error {
@@ -70,8 +73,8 @@ func Run(ctx context.Context, role Role, config Config, stdout, stderr io.Writer
 	}
 	defer closeDatabase()
 	p.db = db
-	if err := db.SaveRetention(ctx, p.retention()); err != nil {
-		return fmt.Errorf("store the retention: %w", err)
+	if err := db.Jobs.SaveRetention(ctx, p.retention()); err != nil {
+		return err
 	}
 	if p.generatedKey = p.AdminKey == "" && p.embedded(); p.generatedKey {
 		if p.AdminKey, err = p.keptKey(AdminKeyFile, newAdminKey); err != nil {
@@ -84,7 +87,8 @@ func Run(ctx context.Context, role Role, config Config, stdout, stderr io.Writer
 		return err
 	}
 	defer closeQueue()
-	defer inBackground(ctx, p.queue.SendNews)()
+	p.coordinator = coordinator.New(db.RunQueue, p.queue)
+	defer inBackground(ctx, p.coordinator.SendNotifications)()
 	return p.run(ctx, stdout)
 }
 
@@ -121,7 +125,12 @@ func (p *process) openQueue(ctx context.Context, dial queue.Dialer) (closeAll fu
 	}
 	p.queue = queue.New(embedded.Dialer(), p.db.Deployment)
 	stopClock := inBackground(ctx, embedded.Run)
-	return func() { p.queue.Close(); stopClock(); embedded.Close() }, nil
+	closeAll = func() { p.queue.Close(); stopClock(); embedded.Close() }
+	if err := p.queue.Register(ctx); err != nil {
+		closeAll()
+		return nil, err
+	}
+	return closeAll, nil
 }
 
 func (p *process) run(ctx context.Context, stdout io.Writer) error {
@@ -134,25 +143,18 @@ func (p *process) run(ctx context.Context, stdout io.Writer) error {
 		defer listener.Close()
 	}
 	parts, ctx := errgroup.WithContext(ctx)
-	var worker webhook.ID
 	if p.role.Worker {
-		worker = webhook.NewID()
 		concurrency, idle := p.fitToOpenFiles()
 		sender := egress.NewSender(p.guard, idle)
 		defer sender.Close()
-		handler := handlers.New(store.Worker{ID: worker, Concurrency: concurrency}, p.db, sender, p.queue.Report)
+		handler := handlers.New(protocol.Worker{ID: webhook.NewID(), Concurrency: concurrency}, p.db.RunQueue, sender, p.coordinator.Notify)
 		if err := handler.Join(ctx); err != nil {
 			return err
 		}
-		parts.Go(func() error {
-			defer inBackground(ctx, handler.KeepClaims)()
-			return p.queue.Work(ctx, concurrency, handler)
-		})
+		parts.Go(func() error { handler.Run(ctx); return nil })
+		parts.Go(func() error { return p.queue.Work(ctx, concurrency, handler) })
 	}
-	parts.Go(func() error {
-		p.queue.Lead(ctx, p.db, worker, maintenance.New(p.db, p.queue.Report, maintenance.Settings{Retention: p.retention(), DisableAfter: p.DisableAfter}))
-		return nil
-	})
+	parts.Go(func() error { p.coordinator.Run(ctx, p.leadersHelpers); return nil })
 	base := ""
 	if listener != nil {
 		base = LocalURL(listener.Addr())
@@ -162,14 +164,19 @@ func (p *process) run(ctx context.Context, stdout io.Writer) error {
 	return parts.Wait()
 }
 
+func (p *process) leadersHelpers(leader webhook.ID) (coordinator.Maintenance, coordinator.Mirror) {
+	settings := maintenance.Settings{Retention: p.retention(), DisableAfter: p.DisableAfter}
+	return maintenance.New(p.db.AsLeader(leader), p.coordinator.Notify, settings), queue.NewMirror(p.queue, p.db.RunQueue)
+}
+
 func (p *process) serve(ctx context.Context, listener net.Listener, base string) error {
-	handler := api.NewForWorker(p.db, p.queue)
+	handler := api.NewForWorker(p.db, p.queue, p.coordinator.Stall)
 	if p.role.API {
 		settings := service.Settings{
 			AdminKey: p.AdminKey, PublicURL: strings.TrimRight(cmp.Or(p.PublicURL, base), "/"),
 			CheckURL: p.guard.CheckURL, Retention: p.retention(),
 		}
-		server := api.New(service.New(p.db, p.queue.Report, settings), p.db, p.queue)
+		server := api.New(service.New(p.db, p.coordinator, settings), p.db, p.queue)
 		defer server.Close()
 		handler = server
 	}

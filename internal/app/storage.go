@@ -13,6 +13,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/recapito-dev/recapito/internal/seal"
 	"github.com/recapito-dev/recapito/internal/store"
 )
 
@@ -42,7 +43,7 @@ func (s Storage) open(ctx context.Context, sealed bool) (db *store.Store, closeA
 }
 
 func (s Storage) connect(ctx context.Context, sealed bool) (db *store.Store, err error) {
-	var sealer *store.Sealer
+	var sealer *seal.Sealer
 	if sealed {
 		if s.EncryptionKey == "" && s.embedded() {
 			if s.EncryptionKey, err = s.keptKey(encryptionKeyFile, newEncryptionKey); err != nil {
@@ -74,7 +75,7 @@ func (s Storage) lock() (unlock func(), err error) {
 }
 
 func newEncryptionKey() string {
-	var key store.EncryptionKey
+	var key seal.Key
 	rand.Read(key[:])
 	return base64.StdEncoding.EncodeToString(key[:])
 }
@@ -126,5 +127,5 @@ func Reseal(ctx context.Context, s Storage) (int, error) {
 		return 0, err
 	}
 	defer closeAll()
-	return db.Reseal(ctx)
+	return db.Config.Reseal(ctx)
 }

@@ -4,6 +4,7 @@ package batch
 import (
 	"context"
 	"runtime"
+	"slices"
 	"sync"
 )
 
@@ -26,21 +27,27 @@ type Group[T any] struct {
 }
 
 type batch[T any] struct {
-	items  []T
-	errs   []error
-	weight int
-	done   chan struct{}
+	entries []*entry[T] // nil for one that was abandoned
+	weight  int
+	begun   bool
+	done    chan struct{}
 }
 
-// Do returns once item has been flushed. If ctx ends first, the item may still be flushed later.
+type entry[T any] struct {
+	item T
+	err  error
+}
+
+// Do returns once item has been flushed. If ctx ends first the item is dropped, unless its flush has begun.
 func (g *Group[T]) Do(ctx context.Context, item T, weight int) error {
+	e := &entry[T]{item: item}
 	g.mu.Lock()
 	if n := len(g.waiting); n == 0 || g.waiting[n-1].weight+weight > g.MaxWeight {
 		g.waiting = append(g.waiting, &batch[T]{done: make(chan struct{})})
 	}
 	b := g.waiting[len(g.waiting)-1]
-	index := len(b.items)
-	b.items, b.weight = append(b.items, item), b.weight+weight
+	index := len(b.entries)
+	b.entries, b.weight = append(b.entries, e), b.weight+weight
 	if g.flushing < g.Flushers {
 		g.flushing++
 		go g.drain()
@@ -49,16 +56,22 @@ func (g *Group[T]) Do(ctx context.Context, item T, weight int) error {
 
 	select {
 	case <-b.done:
-		return b.errs[index]
+		return e.err
 	case <-ctx.Done():
-		return ctx.Err()
 	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !b.begun {
+		b.entries[index] = nil
+	}
+	return ctx.Err()
 }
 
 func (g *Group[T]) drain() {
 	for b := g.next(); b != nil; b = g.next() {
-		b.errs = make([]error, len(b.items))
-		g.flush(b.items, b.errs, true)
+		if entries := slices.DeleteFunc(b.entries, func(e *entry[T]) bool { return e == nil }); len(entries) > 0 {
+			g.flush(entries, true)
+		}
 		close(b.done)
 	}
 }
@@ -72,22 +85,26 @@ func (g *Group[T]) next() *batch[T] {
 		return nil
 	}
 	b := g.waiting[0]
-	g.waiting[0], g.waiting = nil, g.waiting[1:]
+	g.waiting[0], g.waiting, b.begun = nil, g.waiting[1:], true
 	return b
 }
 
-func (g *Group[T]) flush(items []T, errs []error, secondTry bool) {
+func (g *Group[T]) flush(entries []*entry[T], secondTry bool) {
+	items := make([]T, len(entries))
+	for i, e := range entries {
+		items[i] = e.item
+	}
 	err := g.Flush(items)
 	switch blame := err != nil && g.OneToBlame(err); {
-	case blame && len(items) > 1:
-		half := len(items) / 2
-		g.flush(items[:half], errs[:half], true)
-		g.flush(items[half:], errs[half:], true)
+	case blame && len(entries) > 1:
+		half := len(entries) / 2
+		g.flush(entries[:half], true)
+		g.flush(entries[half:], true)
 	case blame && secondTry: // it may only have lost a race with another commit
-		g.flush(items, errs, false)
+		g.flush(entries, false)
 	default:
-		for i := range errs {
-			errs[i] = err
+		for _, e := range entries {
+			e.err = err
 		}
 	}
 }

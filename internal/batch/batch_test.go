@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sync"
@@ -35,5 +36,23 @@ func TestCallersShareAFlushAndOnlyTheBadOneFails(t *testing.T) {
 		time.Sleep(time.Second)
 		require.Equal(t, []int{1, 20}, sizes[:2], "the first goes alone and at once; those that came meanwhile go together")
 		require.Len(t, stored, callers-1)
+	})
+}
+
+func TestAnItemWhoseCallerHasLeftIsNotFlushed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var flushed []int
+		g := Group[int]{Flushers: 1, MaxWeight: 10, Flush: func(items []int) error {
+			time.Sleep(time.Minute)
+			flushed = append(flushed, items...)
+			return nil
+		}}
+		go func() { _ = g.Do(t.Context(), 1, 1) }()
+		synctest.Wait()
+		impatient, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		require.ErrorIs(t, g.Do(impatient, 2, 1), context.DeadlineExceeded)
+		require.NoError(t, g.Do(t.Context(), 3, 1))
+		require.Equal(t, []int{1, 3}, flushed)
 	})
 }

@@ -23,10 +23,11 @@ type overviewPage struct {
 	Tenants wire.Page[wire.Tenant]
 	// IsNew says that there is nothing to show yet.
 	IsNew bool
+	Stall string
 }
 
 func (c *console) overview(v *visit) (err error) {
-	page := overviewPage{Windows: windows}
+	page := overviewPage{Windows: windows, Stall: c.service.Stall()}
 	page.Window = windows[max(0, slices.IndexFunc(windows, func(w window) bool { return w.Name == v.Field("window") }))]
 	start := page.Window.start(time.Now())
 	if page.Overview, err = c.service.Overview(v.ctx(), v.Tenant, page.Window.period, start); err != nil {

@@ -2,7 +2,6 @@ package console
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -79,10 +78,9 @@ func visitor(serve func(*visit) error) http.Handler {
 		if err == nil {
 			return
 		}
-		refusal, refused := errors.AsType[*webhook.Refusal](err)
-		if !refused {
+		refusal, expected := service.Explain(err)
+		if !expected {
 			slog.Warn("could not show a console page", "route", r.Pattern, "error", err)
-			refusal = &webhook.Refusal{Status: http.StatusServiceUnavailable, Problem: "the database did not answer; try again in a moment"}
 		}
 		if err := v.render(refusal.Status, "problem", http.StatusText(refusal.Status), refusal); err != nil {
 			http.Error(w, refusal.Error(), refusal.Status)

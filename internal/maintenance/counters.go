@@ -24,7 +24,7 @@ type tenantSeries struct {
 	series webhook.Series
 }
 
-// Attempted implements queue.Chores.
+// Attempted implements coordinator.Maintenance.
 func (m *Maintainer) Attempted(endpoint *webhook.Endpoint, attempt protocol.Completion) {
 	outcome, latency := webhook.SeriesOf(attempt.ErrorCode != "", attempt.Dead, attempt.DurationMs)
 	m.counters.mu.Lock()
@@ -50,5 +50,5 @@ func (m *Maintainer) saveCounters(ctx context.Context) error {
 		}
 	}
 	defer loop.Sleep(ctx, min(time.Duration(len(counts))*pausePerCounter, 30*time.Second))
-	return m.db.AddToCounters(ctx, counts)
+	return m.db.Log.AddToCounters(ctx, counts)
 }

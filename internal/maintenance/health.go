@@ -12,7 +12,7 @@ import (
 // healthStep bounds the writes: with many busy endpoints, each one's figures are saved less often.
 const healthStep = 50
 
-// SaveHealth implements queue.Chores.
+// SaveHealth implements coordinator.Maintenance.
 func (m *Maintainer) SaveHealth(take func(limit int) []webhook.EndpointHealth) {
 	if len(m.health) > 0 {
 		return
@@ -28,7 +28,7 @@ func (m *Maintainer) keepHealth(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case changed := <-m.health:
-			if err := m.db.SaveHealth(ctx, changed); err != nil {
+			if err := m.db.RunQueue.SaveHealth(ctx, changed); err != nil {
 				return err
 			}
 			for _, e := range changed {
@@ -47,7 +47,7 @@ func (m *Maintainer) disableIfHopeless(ctx context.Context, e webhook.EndpointHe
 		return nil
 	}
 	reason := fmt.Sprintf("every attempt has failed since %s, for longer than %v", e.FailingSince.UTC().Format(time.RFC3339), limit)
-	notification, err := m.db.SwitchOff(ctx, e.Endpoint, reason, true)
+	notification, err := m.db.RunQueue.SwitchOff(ctx, e.Endpoint, reason, true)
 	if notification.Size() > 0 {
 		slog.Info("endpoint switched off", "tenant", e.Endpoint.Tenant, "endpoint", e.Endpoint.ID, "reason", reason)
 		m.notify(notification)

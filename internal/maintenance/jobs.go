@@ -14,7 +14,7 @@ import (
 // runJobs gives each tenant's oldest job a step in turn, until none is left.
 func (m *Maintainer) runJobs(ctx context.Context) error {
 	for {
-		jobs, err := m.db.RunningJobs(ctx)
+		jobs, err := m.db.Jobs.RunningJobs(ctx)
 		if err != nil || len(jobs) == 0 {
 			return err
 		}
@@ -35,7 +35,7 @@ func (m *Maintainer) step(ctx context.Context, job *store.Job) (err error) {
 	case store.BackfillJob:
 		notification.Wakes, err = m.backfillStep(ctx, job)
 	case store.EraseJob:
-		notification, err = m.db.EraseStep(ctx, job, stepRows)
+		notification, err = m.db.Jobs.EraseStep(ctx, job, stepRows)
 	default:
 		err = fmt.Errorf("a job is of the kind %q, which needs a newer recapito", job.Kind)
 	}
@@ -44,7 +44,7 @@ func (m *Maintainer) step(ctx context.Context, job *store.Job) (err error) {
 }
 
 func (m *Maintainer) replayStep(ctx context.Context, job *store.Job) ([]protocol.Wake, error) {
-	rows, more, err := m.db.OldestDeliveries(ctx, job.Filter, stepRows)
+	rows, more, err := m.db.Log.OldestDeliveries(ctx, job.Filter, stepRows)
 	if err != nil {
 		return nil, err
 	}
@@ -55,19 +55,19 @@ func (m *Maintainer) replayStep(ctx context.Context, job *store.Job) ([]protocol
 			replays = append(replays, row.NewReplay())
 		}
 	}
-	return m.db.ReplayStep(ctx, step, replays)
+	return m.db.Jobs.ReplayStep(ctx, step, replays)
 }
 
 func (m *Maintainer) backfillStep(ctx context.Context, job *store.Job) ([]protocol.Wake, error) {
-	tenant, err := m.db.Tenant(ctx, job.Filter.Tenant)
+	tenant, err := m.db.Config.Tenant(ctx, job.Filter.Tenant)
 	if err != nil {
 		return nil, err
 	}
 	endpoint := tenant.ByKey[job.Filter.Endpoints[0]]
 	if endpoint == nil {
-		return nil, m.db.StopJob(ctx, job.ID)
+		return nil, m.db.Jobs.StopJob(ctx, job.ID)
 	}
-	events, more, err := m.db.Missed(ctx, job.Filter, stepRows)
+	events, more, err := m.db.Jobs.Missed(ctx, job.Filter, stepRows)
 	if err != nil {
 		return nil, err
 	}
@@ -89,5 +89,5 @@ func (m *Maintainer) backfillStep(ctx context.Context, job *store.Job) ([]protoc
 			step.Passed++
 		}
 	}
-	return m.db.BackfillStep(ctx, step, deliveries)
+	return m.db.Jobs.BackfillStep(ctx, step, deliveries)
 }

@@ -27,7 +27,7 @@ type Settings struct {
 	DisableAfter time.Duration
 }
 
-// Maintainer implements queue.Chores.
+// Maintainer implements coordinator.Maintenance.
 type Maintainer struct {
 	db       *store.Store
 	notify   func(protocol.Notification)
@@ -55,11 +55,12 @@ func (m *Maintainer) Run(ctx context.Context) {
 	all.Go(func() { loop.Every(ctx, pollPause, "save endpoints' health", m.keepHealth) })
 	all.Go(func() { loop.Every(ctx, pollPause, "cancel a deleted endpoint's deliveries", m.cancelDeleted) })
 	all.Go(func() { loop.Every(ctx, time.Second, "save the console's counters", m.saveCounters) })
-	all.Go(func() { loop.Every(ctx, pollPause, "refresh the database's statistics", m.db.AnalyzeOutgrown) })
+	all.Go(func() { loop.Every(ctx, pollPause, "refresh the database's statistics", m.db.Jobs.AnalyzeOutgrown) })
+	all.Go(func() { loop.Every(ctx, 5*time.Second, "finish an interrupted publish", m.writePlanned) })
 	all.Wait()
 }
 
-// EndpointDeleted implements queue.Chores. What it drops, the leader's sweep brings again.
+// EndpointDeleted implements coordinator.Maintenance. What it drops, the leader's sweep brings again.
 func (m *Maintainer) EndpointDeleted(endpoint webhook.ID) {
 	select {
 	case m.deleted <- endpoint:
@@ -86,4 +87,10 @@ func (m *Maintainer) cancelDeleted(ctx context.Context) error {
 			}
 		}
 	}
+}
+
+func (m *Maintainer) writePlanned(ctx context.Context) error {
+	wakes, err := m.db.RunQueue.WritePlanned(ctx, webhook.AllTenants)
+	m.notify(protocol.Notification{Wakes: wakes})
+	return err
 }

@@ -17,7 +17,7 @@ import (
 // publishNotices turns notices into events. One that no endpoint names is dropped.
 func (m *Maintainer) publishNotices(ctx context.Context) error {
 	for {
-		notices, err := m.db.Notices(ctx, stepRows)
+		notices, err := m.db.Jobs.Notices(ctx, stepRows)
 		if err != nil || len(notices) == 0 {
 			return err
 		}
@@ -25,7 +25,7 @@ func (m *Maintainer) publishNotices(ctx context.Context) error {
 		tenants := map[string]*store.Tenant{}
 		for _, notice := range notices {
 			if tenants[notice.Tenant] == nil {
-				if tenants[notice.Tenant], err = m.db.Tenant(ctx, notice.Tenant); err != nil {
+				if tenants[notice.Tenant], err = m.db.Config.Tenant(ctx, notice.Tenant); err != nil {
 					return err
 				}
 			}
@@ -42,7 +42,7 @@ func (m *Maintainer) publishNotices(ctx context.Context) error {
 			}
 			entries = append(entries, entry)
 		}
-		wakes, err := m.db.PublishNotices(ctx, notices, entries)
+		wakes, err := m.db.Jobs.PublishNotices(ctx, notices, entries)
 		m.notify(protocol.Notification{Wakes: wakes})
 		if err != nil || len(notices) < stepRows {
 			return err
@@ -65,13 +65,13 @@ func (m *Maintainer) noticeEvent(ctx context.Context, tenant *store.Tenant, noti
 		event.Data, err = json.Marshal(wire.EndpointDisabledNotice{EndpointID: endpoint.ID, URL: endpoint.Settings.URL, Reason: endpoint.DisabledReason}, webhook.Verbatim)
 		return event, err
 	}
-	row, err := m.db.Delivery(ctx, notice.Tenant, notice.Subject.String())
+	row, err := m.db.Log.Delivery(ctx, notice.Tenant, notice.Subject.String())
 	if _, gone := errors.AsType[*webhook.Refusal](err); gone {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	attempts, err := m.db.Attempts(ctx, []*store.Row{row}, false)
+	attempts, err := m.db.Log.Attempts(ctx, []*store.Row{row}, false)
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,7 @@ func (m *Maintainer) retentionPause() time.Duration {
 }
 
 func (m *Maintainer) removeOld(ctx context.Context) error {
-	retention, err := m.db.Retention(ctx, m.settings.Retention)
+	retention, err := m.db.Jobs.Retention(ctx, m.settings.Retention)
 	if err != nil {
 		return err
 	}
@@ -31,18 +31,18 @@ func (m *Maintainer) removeOld(ctx context.Context) error {
 	if err := m.removeOldDeliveries(ctx, cutoffs, retention.Finished); err != nil {
 		return err
 	}
-	tenants, err := m.db.TenantsWithOldEvents(ctx, cutoffs)
+	tenants, err := m.db.Jobs.TenantsWithOldEvents(ctx, cutoffs)
 	if err != nil {
 		return err
 	}
 	for _, tenant := range tenants {
 		for reached, more := (webhook.ID{}), true; more; {
-			if reached, more, err = m.db.RemoveOldEvents(ctx, cutoffs, tenant, reached, stepRows); err != nil {
+			if reached, more, err = m.db.Jobs.RemoveOldEvents(ctx, cutoffs, tenant, reached, stepRows); err != nil {
 				return err
 			}
 		}
 	}
-	return m.db.RemoveLeftovers(ctx, cutoffs, now)
+	return m.db.Jobs.RemoveLeftovers(ctx, cutoffs, now)
 }
 
 func (m *Maintainer) removeOldDeliveries(ctx context.Context, cutoffs store.Cutoffs, longestWait time.Duration) (err error) {
@@ -50,17 +50,17 @@ func (m *Maintainer) removeOldDeliveries(ctx context.Context, cutoffs store.Cuto
 		Status: wire.DeadLetter, ErrorCode: wire.Expired, ErrorMessage: fmt.Sprintf("it was kept waiting for longer than %v", longestWait),
 	}
 	for old := (store.OldDeliveries{More: true}); old.More; {
-		if old, err = m.db.OldDeliveries(ctx, cutoffs, old.Reached, stepRows); err != nil {
+		if old, err = m.db.Jobs.OldDeliveries(ctx, cutoffs, old.Reached, stepRows); err != nil {
 			return err
 		}
 		if len(old.Expired) > 0 {
-			notification, _, err := m.db.End(ctx, old.Expired, expiry)
+			notification, _, err := m.db.RunQueue.End(ctx, old.Expired, expiry)
 			if err != nil {
 				return err
 			}
 			m.notify(notification)
 		}
-		notification, err := m.db.RemoveFinished(ctx, old.Removable)
+		notification, err := m.db.Jobs.RemoveFinished(ctx, old.Removable)
 		if err != nil {
 			return err
 		}

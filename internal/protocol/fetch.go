@@ -38,7 +38,7 @@ type Candidate struct {
 	AttemptID
 	DueAt           int64 `json:"dueAt"`
 	Weight          int   `json:"weight"`
-	EndpointVersion int64 `json:"version"`
+	EndpointVersion int64 `json:"-"`
 	// OrderingGroup is empty unless the delivery is ordered. Then it stands for the ordering key.
 	OrderingGroup string `json:"-"`
 }

@@ -3,6 +3,8 @@
 package protocol
 
 import (
+	"math"
+
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -32,12 +34,17 @@ func (n *Notification) Add(other Notification) {
 	n.Workers = n.Workers || other.Workers
 }
 
+// AnyVersion in a wake makes the leader read the endpoint again, whichever version it has.
+const AnyVersion = math.MaxInt64
+
 // Wake says that an endpoint has a delivery that is due at DueAt, in Unix milliseconds.
 type Wake struct {
 	Endpoint webhook.ID `json:"endpoint"`
 	DueAt    int64      `json:"dueAt"`
 	// Version is the endpoint's, where the sender knows it.
 	Version int64 `json:"version,omitzero"`
+	// Deliveries is all that the commit added for the endpoint, if they are few and due. It saves the leader a fetch.
+	Deliveries []Candidate `json:"deliveries,omitzero"`
 }
 
 // Completion says that a task is done with an attempt, so the attempt's slot is free.
@@ -47,7 +54,6 @@ type Completion struct {
 	// Requeued says that the attempt was not made. If its delivery is unfinished, the leader releases it again.
 	Requeued bool `json:"requeued,omitzero"`
 
-	Endpoint   webhook.ID     `json:"endpoint,omitzero"`
 	ErrorCode  wire.ErrorCode `json:"errorCode,omitzero"`
 	DurationMs int64          `json:"durationMs,omitzero"`
 	Dead       bool           `json:"dead,omitzero"`

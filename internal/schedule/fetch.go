@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/protocol"
@@ -11,11 +12,22 @@ import (
 // Fetch is a FetchRequest with the room that the scheduler has kept for its answer.
 type Fetch struct {
 	protocol.FetchRequest
-	room  int // for deliveries
-	slots int // for requests at once
+	room  int  // for deliveries
+	slots int  // for requests at once
+	named bool // it was answered from wakes
 }
 
-// Fetches returns what to read now. If that is nothing, wakeAt is when to fetch again even without
+// Unanswered returns the requests that the database must answer.
+func Unanswered(fetches []*Fetch) (requests []*protocol.FetchRequest) {
+	for _, fetch := range fetches {
+		if !fetch.named {
+			requests = append(requests, &fetch.FetchRequest)
+		}
+	}
+	return requests
+}
+
+// Fetches returns what to read now. If that is nothing, wakeAt is when to ask again even without a
 // notification; it is zero if there is no such time.
 func (s *Scheduler) Fetches(now time.Time) (fetches []*Fetch, wakeAt time.Time) {
 	s.fileAll(now)
@@ -29,9 +41,6 @@ func (s *Scheduler) Fetches(now time.Time) (fetches []*Fetch, wakeAt time.Time) 
 			continue
 		}
 		slots, wait, until := q.room(now)
-		if s.paused && q.endpoint.Settings.RateLimit != nil {
-			slots, wait = 0, wire.WaitRateLimit
-		}
 		if room := min(slots*min(q.chainLength(), s.taskSize), s.sharedRoom(q, q.nextWeight)); room > 0 {
 			t := s.tenant(q.endpoint.Tenant)
 			ready[t] = append(ready[t], &Fetch{FetchRequest: protocol.FetchRequest{Endpoint: q.key, After: q.cursor}, room: room, slots: slots})
@@ -42,14 +51,22 @@ func (s *Scheduler) Fetches(now time.Time) (fetches []*Fetch, wakeAt time.Time) 
 			wakeAt = until
 		}
 	}
-	return s.share(ready), wakeAt
+	fetches = s.share(ready)
+	for _, fetch := range fetches {
+		q := s.queues[fetch.Endpoint]
+		if fetch.named = q.named != nil && q.dueAfterNamed > now.UnixMilli(); fetch.named {
+			fetch.Found = slices.SortedFunc(slices.Values(q.named), func(a, b protocol.Candidate) int { return a.Position().Compare(b.Position()) })
+		}
+		q.named = nil
+	}
+	return fetches, wakeAt
 }
 
 // Release takes answered fetches, and returns the attempts that now go. The caller sets their Task.
 func (s *Scheduler) Release(fetches []*Fetch, now time.Time) (released []*Released) {
 	for _, fetch := range fetches {
 		q := s.queues[fetch.Endpoint]
-		if len(fetch.Found) > 0 && fetch.Found[0].EndpointVersion != q.endpoint.Version {
+		if len(fetch.Found) > 0 && fetch.Found[0].EndpointVersion > q.endpoint.Version {
 			s.stale[q] = struct{}{}
 			continue
 		}
@@ -66,6 +83,12 @@ func (s *Scheduler) Release(fetches []*Fetch, now time.Time) (released []*Releas
 
 func (s *Scheduler) release(q *endpointQueue, fetch *Fetch, now time.Time) (released []*Released) {
 	room := fetch.room
+	if fetch.named {
+		// Only a fetch shows that nothing lies between two deliveries, so the cursor stays.
+		defer func(cursor protocol.Position) {
+			q.cursor, q.rewound, q.nextDue = cursor, true, min(q.nextDue, q.dueAfterNamed)
+		}(q.cursor)
+	}
 	for _, c := range fetch.Found {
 		if s.inFlight[c.AttemptID] == nil && !q.waitsForGroup(c) {
 			if c.DueAt > now.UnixMilli() || room == 0 || !s.fits(q, c.Weight) {
@@ -73,13 +96,14 @@ func (s *Scheduler) release(q *endpointQueue, fetch *Fetch, now time.Time) (rele
 				return released
 			}
 			attempt := &Released{InFlight: protocol.InFlight{AttemptID: c.AttemptID, Tenant: q.endpoint.Tenant, Endpoint: q.key, Weight: c.Weight, OrderingGroup: c.OrderingGroup}}
+			attempt.Edits = q.endpoint.Edits()
 			s.begin(attempt)
 			q.spend(now)
 			released, room, q.rewound = append(released, attempt), room-1, false
 		}
 		q.cursor = c.Position()
 	}
-	if len(fetch.Found) < fetch.Limit {
+	if fetch.named || len(fetch.Found) < fetch.Limit {
 		q.nextDue, q.nextWeight = never, 0
 	}
 	return released

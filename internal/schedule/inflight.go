@@ -8,73 +8,74 @@ import (
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
-// Released is an attempt in attempt.
+// Released is an attempt that is in flight.
 type Released struct {
 	protocol.InFlight
+	// Edits is how often its endpoint had been edited.
+	Edits int64
 	// Chain is nil if it has a slot to itself.
 	Chain *Chain
 }
 
-// Chain is shared by attempts that go one after the other in one slot, which is free when all have landed.
+// Chain is shared by attempts that go one after the other in one slot, which is free when all are complete.
 type Chain struct{ left int }
 
-func (s *Scheduler) begin(f *Released) {
-	q, t, load := s.queue(f.Endpoint), s.tenant(f.Tenant), LoadOf(f.Weight)
-	s.inFlight[f.AttemptID] = f
-	if f.OrderingGroup != "" {
-		q.groups[f.OrderingGroup] = never
+func (s *Scheduler) begin(attempt *Released) {
+	q, t, load := s.queue(attempt.Endpoint), s.tenant(attempt.Tenant), LoadOf(attempt.Weight)
+	s.inFlight[attempt.AttemptID] = attempt
+	if attempt.OrderingGroup != "" {
+		q.groups[attempt.OrderingGroup] = never
 	}
 	s.total, t.load, q.load = s.total.Plus(load), t.load.Plus(load), q.load.Plus(load)
 	s.turn++
 	t.served, q.served, q.used = s.turn, s.turn, true
 }
 
-func (s *Scheduler) end(f *Released, now time.Time) {
-	q, t, load := s.queues[f.Endpoint], s.tenants[f.Tenant], LoadOf(f.Weight)
-	delete(s.inFlight, f.AttemptID)
-	if waiting, ordered := q.groups[f.OrderingGroup]; ordered && waiting != never {
+func (s *Scheduler) end(attempt *Released, now time.Time) {
+	q, t, load := s.queues[attempt.Endpoint], s.tenants[attempt.Tenant], LoadOf(attempt.Weight)
+	delete(s.inFlight, attempt.AttemptID)
+	if waiting, ordered := q.groups[attempt.OrderingGroup]; ordered && waiting != never {
 		s.Wake(protocol.Wake{Endpoint: q.key, DueAt: waiting}, now)
 	}
-	delete(q.groups, f.OrderingGroup)
-	if f.Chain != nil {
-		if f.Chain.left--; f.Chain.left > 0 {
+	delete(q.groups, attempt.OrderingGroup)
+	if attempt.Chain != nil {
+		if attempt.Chain.left--; attempt.Chain.left > 0 {
 			q.chained--
 		}
 	}
 	s.total, t.load, q.load = s.total.Minus(load), t.load.Minus(load), q.load.Minus(load)
 }
 
-// Complete frees an attempt's slot, and learns from its outcome. It returns the endpoint, if an
-// attempt was made and its settings are at hand.
-func (s *Scheduler) Complete(f protocol.Completion, now time.Time) *webhook.Endpoint {
-	attempt := s.inFlight[f.AttemptID]
-	if f.Requeued {
-		// Notification that comes late may find the attempt in a newer task.
-		if attempt != nil && attempt.Task == f.Task {
-			s.end(attempt, now)
-			s.Wake(protocol.Wake{Endpoint: attempt.Endpoint}, now) // the cursor has passed it, and it may be unfinished
-		}
-		return nil
+// Complete frees an attempt's slot, and learns from its outcome. It returns the endpoint, if an attempt was made
+// and its settings are at hand. A completion is not current, and changes nothing, unless its task still has the attempt.
+func (s *Scheduler) Complete(c protocol.Completion, now time.Time) (endpoint *webhook.Endpoint, current bool) {
+	attempt := s.inFlight[c.AttemptID]
+	if attempt == nil || attempt.Task != c.Task {
+		return nil, false
 	}
-	if attempt != nil {
-		defer s.end(attempt, now)
+	defer s.end(attempt, now)
+	if c.Requeued {
+		s.Wake(protocol.Wake{Endpoint: attempt.Endpoint}, now) // the cursor has passed it, and it may be unfinished
+		return nil, true
 	}
-	q := s.queue(f.Endpoint)
+	q := s.queues[attempt.Endpoint]
 	if q.endpoint != nil {
-		q.observe(f, now)
+		q.observe(c, now)
 		s.markUnsaved(q)
 	}
-	return q.endpoint
+	return q.endpoint, true
 }
 
-// Reset replaces what is in attempt with what the database says, and has every queue start from its first row.
+// Reset replaces what is in flight with what the database says, and has every queue start from its first row.
 func (s *Scheduler) Reset(attempts []protocol.InFlight, now time.Time) {
-	for _, f := range s.inFlight {
-		s.end(f, now)
+	for _, attempt := range s.inFlight {
+		s.end(attempt, now)
 	}
-	for _, f := range attempts {
-		if s.inFlight[f.AttemptID] == nil {
-			s.begin(&Released{InFlight: f})
+	// A void task is claimed for a moment too. Of two claims of one attempt, only the newer task's can be real.
+	slices.SortFunc(attempts, func(a, b protocol.InFlight) int { return b.Task.Compare(a.Task) })
+	for _, attempt := range attempts {
+		if s.inFlight[attempt.AttemptID] == nil {
+			s.begin(&Released{InFlight: attempt})
 		}
 	}
 	for key := range s.queues {
@@ -82,11 +83,11 @@ func (s *Scheduler) Reset(attempts []protocol.InFlight, now time.Time) {
 	}
 }
 
-// Tasks returns the tasks that have an attempt in attempt.
+// Tasks returns the tasks that have an attempt in flight.
 func (s *Scheduler) Tasks() []webhook.ID {
 	var tasks []webhook.ID
-	for _, f := range s.inFlight {
-		tasks = append(tasks, f.Task)
+	for _, attempt := range s.inFlight {
+		tasks = append(tasks, attempt.Task)
 	}
 	slices.SortFunc(tasks, webhook.ID.Compare)
 	return slices.Compact(tasks)

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"slices"
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/protocol"
@@ -10,6 +11,7 @@ import (
 
 const (
 	firstWindow = 4
+	maxNamed    = 64
 	// A rate limit's bucket holds this many seconds of it, so no second has 10% more than its share.
 	burstSeconds = 0.05
 	// An endpoint that refuses connections fails so fast that its backlog could take all the CPU.
@@ -28,14 +30,17 @@ type endpointQueue struct {
 	health   webhook.Health
 	unsaved  bool
 
-	// Every delivery up to cursor is in attempt or finished.
+	// Every delivery up to cursor is in flight or finished.
 	cursor protocol.Position
-	// rewound says that deliveries in attempt may lie after the cursor.
+	// rewound says that deliveries in flight may lie after the cursor.
 	rewound    bool
 	nextDue    int64 // no delivery after the cursor is due before this
 	nextWeight int
+	// named is all that is due, while wakes have named all of it. Then no fetch is needed, and dueAfterNamed is the next nextDue.
+	named         []protocol.Candidate
+	dueAfterNamed int64
 
-	// groups has each ordering key that is in attempt, with the due time of a delivery that waits for it, or never.
+	// groups has each ordering key that is in flight, with the due time of a delivery that waits for it, or never.
 	groups map[string]int64
 
 	load Load
@@ -67,6 +72,18 @@ func (q *endpointQueue) adopt(e webhook.EndpointHealth) bool {
 	return true
 }
 
+// noteNamed takes the deliveries that a wake names, before the wake moves nextDue.
+func (q *endpointQueue) noteNamed(deliveries []protocol.Candidate, now time.Time) {
+	switch {
+	case len(deliveries) == 0 || len(q.named) > maxNamed:
+		q.named = nil
+	case q.named != nil:
+		q.named = append(q.named, deliveries...)
+	case q.nextDue > now.UnixMilli():
+		q.named, q.dueAfterNamed = slices.Clone(deliveries), q.nextDue
+	}
+}
+
 // room returns how many more attempts the endpoint's own settings allow. If none, it says why, and
 // until when; a zero time means until an attempt finishes or the settings change.
 func (q *endpointQueue) room(now time.Time) (room int, wait wire.Wait, until time.Time) {
@@ -90,7 +107,7 @@ func (q *endpointQueue) room(now time.Time) (room int, wait wire.Wait, until tim
 	q.tokens, q.refilled = q.tokensAt(now, rate, burst), now
 	// Waiting for half a bucket sends fewer, larger tasks.
 	if wanted := max(1, burst/2); q.tokens < wanted {
-		return 0, wire.WaitRateLimit, now.Add(time.Duration((wanted - q.tokens) / rate * float64(time.Second)))
+		return 0, wire.WaitRateLimit, now.Add(time.Duration((wanted-q.tokens)/rate*float64(time.Second)) + time.Microsecond) // never now, through rounding
 	}
 	return min(room, int(q.tokens)), "", time.Time{}
 }
@@ -108,15 +125,15 @@ func (q *endpointQueue) chain(attempts []*Released, slots int) {
 	for ; len(attempts) > slots; slots-- {
 		length := (len(attempts) + slots - 1) / slots
 		chain := &Chain{left: length}
-		for _, f := range attempts[:length] {
-			f.Chain = chain
+		for _, attempt := range attempts[:length] {
+			attempt.Chain = chain
 		}
 		q.chained, attempts = q.chained+length-1, attempts[length:]
 	}
 }
 
-// waitsForGroup reports whether c's line is in attempt, and notes that c waits for it. The rows make only
-// one of a line due, but a cancelled one may still be in attempt, and a dead letter may be retried.
+// waitsForGroup reports whether c's ordering group is in flight, and notes that c waits for it. The rows make only
+// one of a group due, but a cancelled one may still be in flight, and a dead letter may be retried.
 func (q *endpointQueue) waitsForGroup(c protocol.Candidate) bool {
 	waiting, busy := q.groups[c.OrderingGroup]
 	if busy {

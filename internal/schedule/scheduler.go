@@ -13,7 +13,7 @@ import (
 
 const never = math.MaxInt64
 
-// Scheduler holds what is in attempt, and a queue for each endpoint with recent work. All of it can be
+// Scheduler holds what is in flight, and a queue for each endpoint with recent work. All of it can be
 // rebuilt from the database. It is not for concurrent use.
 type Scheduler struct {
 	capacity Load
@@ -29,10 +29,9 @@ type Scheduler struct {
 	nextDue int64
 	unsaved []*endpointQueue
 	turn    int // rises with each release, to tell who was served last
-	paused  bool
 }
 
-// New returns a Scheduler with nothing in attempt.
+// New returns a Scheduler with nothing in flight.
 func New() *Scheduler {
 	return &Scheduler{
 		inFlight: map[protocol.AttemptID]*Released{}, tenants: map[string]*tenant{}, queues: map[webhook.ID]*endpointQueue{},
@@ -44,9 +43,6 @@ func New() *Scheduler {
 func (s *Scheduler) SetCapacity(capacity Load, taskSize int) {
 	s.capacity, s.taskSize = capacity, taskSize
 }
-
-// SetPaused holds back rate-limited endpoints, whose attempts would pile up in a paused queue and then go at once.
-func (s *Scheduler) SetPaused(paused bool) { s.paused = paused }
 
 func (s *Scheduler) queue(endpoint webhook.ID) *endpointQueue {
 	q := s.queues[endpoint]
@@ -60,9 +56,10 @@ func (s *Scheduler) queue(endpoint webhook.ID) *endpointQueue {
 // Wake notes that an endpoint has work.
 func (s *Scheduler) Wake(w protocol.Wake, now time.Time) {
 	q := s.queue(w.Endpoint)
-	if e := q.endpoint; e != nil && (w.Version > e.Version || e.Deleted) {
+	if e := q.endpoint; e != nil && (w.Version > e.Version || e.Deleted || e.Unreadable) {
 		s.stale[q] = struct{}{}
 	}
+	q.noteNamed(w.Deliveries, now)
 	// Commits end out of order, so the new delivery may lie behind the cursor.
 	if from := (protocol.Position{DueAt: w.DueAt}); from.Compare(q.cursor) < 0 {
 		q.cursor, q.rewound = from, true
@@ -71,7 +68,7 @@ func (s *Scheduler) Wake(w protocol.Wake, now time.Time) {
 	s.file(q, now)
 }
 
-// file puts q among the due queues, or sets the nextDue for it.
+// file puts q among the due queues, or notes when it will be.
 func (s *Scheduler) file(q *endpointQueue, now time.Time) {
 	if q.nextDue <= now.UnixMilli() {
 		s.due[q] = struct{}{}
@@ -81,31 +78,35 @@ func (s *Scheduler) file(q *endpointQueue, now time.Time) {
 	s.nextDue = min(s.nextDue, q.nextDue)
 }
 
-// Stale returns the endpoints whose settings must be given to Load before the next Fetches.
-func (s *Scheduler) Stale() (endpoints []webhook.ID) {
+// Stale returns up to limit endpoints whose settings must be given to Load before the next Fetches.
+func (s *Scheduler) Stale(limit int) (endpoints []webhook.ID) {
 	for q := range s.stale {
-		endpoints = append(endpoints, q.key)
+		if endpoints = append(endpoints, q.key); len(endpoints) == limit {
+			break
+		}
 	}
 	return endpoints
 }
 
-// Load takes the endpoints that Stale named, and returns those that are deleted or gone.
-func (s *Scheduler) Load(loaded []webhook.EndpointHealth) (deleted []webhook.ID) {
-	for _, e := range loaded {
+// Load takes what was found of the endpoints that Stale named, and returns those that are deleted or gone.
+func (s *Scheduler) Load(asked []webhook.ID, found []webhook.EndpointHealth) (deleted []webhook.ID) {
+	for _, e := range found {
 		q := s.queue(e.Endpoint.Key)
 		if q.adopt(e) {
 			s.markUnsaved(q)
 		}
 		delete(s.stale, q)
-		if e.Endpoint.Deleted {
-			deleted = append(deleted, q.key)
+	}
+	for _, key := range asked {
+		q := s.queue(key)
+		if _, gone := s.stale[q]; gone {
+			q.endpoint = &webhook.Endpoint{Key: key, Deleted: true}
+			delete(s.stale, q)
+		}
+		if q.endpoint.Deleted {
+			deleted = append(deleted, key)
 		}
 	}
-	for q := range s.stale {
-		q.endpoint = &webhook.Endpoint{Key: q.key, Deleted: true}
-		deleted = append(deleted, q.key)
-	}
-	clear(s.stale)
 	return deleted
 }
 

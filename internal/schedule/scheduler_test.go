@@ -97,13 +97,15 @@ func TestAnyHistoryKeepsTheLimitsAndDrains(t *testing.T) {
 	})
 }
 
-func TestLateNewsOfAHandBackLeavesANewerTaskAlone(t *testing.T) {
+func TestAStaleCompletionLeavesANewerTaskAlone(t *testing.T) {
 	w := newWorld(t, 100)
 	w.publish(w.endpoint("a", wire.EndpointSettings{}), 1)
 	w.release()
 	attempt, older := w.flying[0], webhook.NewID()
 	attempt.Task = webhook.NewID()
 	w.Complete(protocol.Completion{AttemptID: attempt.AttemptID, Task: older, Requeued: true}, w.now)
+	w.Complete(protocol.Completion{AttemptID: attempt.AttemptID, Task: older}, w.now)
+	w.sweep()
 	w.release()
 	require.Len(t, w.sent[attempt.Endpoint], 1)
 

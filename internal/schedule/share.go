@@ -13,9 +13,11 @@ const (
 	smallBody = 16 << 10
 	// maxRound bounds one query, and what a newcomer can find ahead of it in the queue.
 	maxRound = 1000
+	// The parts of a limit that sharedRoom keeps free, and the part of all large bodies that a window may hold.
+	keptPart, keptPartOfWidened, windowBytesPart = 16, 64, 8
 )
 
-// Load is an amount of work in attempt.
+// Load is an amount of work in flight.
 type Load struct{ Attempts, Bytes int }
 
 // LoadOf is the load of one attempt with a body of about weight bytes.
@@ -27,21 +29,21 @@ func LoadOf(weight int) Load {
 }
 
 // Plus adds two loads.
-func (q Load) Plus(other Load) Load { return Load{q.Attempts + other.Attempts, q.Bytes + other.Bytes} }
+func (l Load) Plus(other Load) Load { return Load{l.Attempts + other.Attempts, l.Bytes + other.Bytes} }
 
-// Minus subtracts other from q.
-func (q Load) Minus(other Load) Load { return Load{q.Attempts - other.Attempts, q.Bytes - other.Bytes} }
+// Minus subtracts other from l.
+func (l Load) Minus(other Load) Load { return Load{l.Attempts - other.Attempts, l.Bytes - other.Bytes} }
 
-// less returns q without that part of it, such as 16 for a sixteenth.
-func (q Load) less(part int) Load { return q.Minus(Load{q.Attempts / part, q.Bytes / part}) }
+// less returns l without that part of it, such as 16 for a sixteenth.
+func (l Load) less(part int) Load { return l.Minus(Load{l.Attempts / part, l.Bytes / part}) }
 
-func (q Load) half() Load { return Load{max(1, q.Attempts/2), q.Bytes / 2} }
+func (l Load) half() Load { return Load{max(1, l.Attempts/2), l.Bytes / 2} }
 
-// room returns how many attempts, each a load of one, fit between q and limit.
-func (q Load) room(limit, one Load) int {
-	room := limit.Attempts - q.Attempts
+// room returns how many attempts, each a load of one, fit between l and limit.
+func (l Load) room(limit, one Load) int {
+	room := limit.Attempts - l.Attempts
 	if one.Bytes > 0 {
-		room = min(room, (limit.Bytes-q.Bytes)/one.Bytes)
+		room = min(room, (limit.Bytes-l.Bytes)/one.Bytes)
 	}
 	return max(room, 0)
 }
@@ -60,22 +62,22 @@ func (s *Scheduler) tenant(id string) *tenant {
 	return t
 }
 
-// sharedRoom returns how many more attempts of a weight q may add to what its tenant and the workers
-// hold. A tenant has half of the workers' capacity. Of that, and of the whole:
-//   - the first half is for anyone;
-//   - the rest is only for attempts within an endpoint's window, which one that hangs never opens;
-//   - the last sixteenth is only for the first attempt of an endpoint that is not timing out. A window
-//     that has grown may take three quarters of its own tenant's.
+// sharedRoom returns how many more attempts of a weight q may add to what is in flight. There are two limits: the
+// workers' capacity, and half of that for one tenant. Each limit has three zones:
+//   - Its first half is open to every endpoint.
+//   - Beyond that, an endpoint must stay within its window. An endpoint that hangs never widens its window.
+//   - Its last sixteenth is kept for endpoints that have nothing in flight and are not timing out. Of a tenant's
+//     limit, an endpoint that has widened its window must leave only a sixty-fourth.
 func (s *Scheduler) sharedRoom(q *endpointQueue, weight int) int {
 	t, one := s.tenant(q.endpoint.Tenant), LoadOf(weight)
 	whole, half := s.capacity, s.capacity.half()
 	upTo := func(ofAll, ofTenant Load) int { return min(s.total.room(ofAll, one), t.load.room(ofTenant, one)) }
-	reserve := 16
+	reserve := keptPart
 	if q.window > firstWindow {
-		reserve = 64
+		reserve = keptPartOfWidened
 	}
-	window := q.load.room(Load{max(q.window, 1), whole.Bytes / 8}, one)
-	room := max(upTo(whole.less(2), half.less(2)), min(upTo(whole.less(16), half.less(reserve)), window))
+	window := q.load.room(Load{max(q.window, 1), whole.Bytes / windowBytesPart}, one)
+	room := max(upTo(whole.less(2), half.less(2)), min(upTo(whole.less(keptPart), half.less(reserve)), window))
 	if q.load.Attempts == 0 && q.window > 0 {
 		room = max(room, min(upTo(whole, half), 1))
 	}

@@ -45,7 +45,7 @@ func (s *Service) holder(ctx context.Context, hash [sha256.Size]byte) (Caller, e
 	}
 	cached, _ := s.keys.Get(hash)
 	if now.Sub(cached.readAt) > keyTrust {
-		key, err := s.db.KeyByHash(ctx, hash)
+		key, err := s.db.Config.KeyByHash(ctx, hash)
 		if err != nil {
 			return Caller{}, err
 		}
@@ -100,7 +100,7 @@ func (s *Service) CreateKey(ctx context.Context, tenant string, in wire.NewKey) 
 	}
 	view := key.View()
 	view.Key = token
-	return view, s.db.CreateKey(ctx, key)
+	return view, s.db.Config.CreateKey(ctx, key)
 }
 
 // Keys lists a tenant's keys.
@@ -109,7 +109,7 @@ func (s *Service) Keys(ctx context.Context, tenant string, q wire.PageQuery) (pa
 	if err != nil {
 		return page, err
 	}
-	keys, err := s.db.Keys(ctx, tenant, before, limit+1)
+	keys, err := s.db.Config.Keys(ctx, tenant, before, limit+1)
 	keys, more := cut(keys, limit)
 	return pageOf(keys, more, func(k webhook.Key) wire.Key { return k.View() }, func(k webhook.Key) string { return k.ID.String() }), err
 }
@@ -117,5 +117,5 @@ func (s *Service) Keys(ctx context.Context, tenant string, q wire.PageQuery) (pa
 // RevokeKey stops a key: at once in this process, and within keyTrust in the others.
 func (s *Service) RevokeKey(ctx context.Context, tenant, id string) error {
 	defer s.keys.Purge()
-	return s.db.DeleteKey(ctx, tenant, id)
+	return s.db.Config.DeleteKey(ctx, tenant, id)
 }

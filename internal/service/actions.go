@@ -4,11 +4,15 @@ import (
 	"context"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/loop"
 	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
+
+// lockedPause is the wait for a row that another commit holds.
+const lockedPause = 5 * time.Millisecond
 
 var errEndpointDeleted = webhook.Conflict("", "the delivery's endpoint has been deleted")
 
@@ -16,7 +20,7 @@ var errEndpointDeleted = webhook.Conflict("", "the delivery's endpoint has been 
 // An action returns a zero ID if the row changed under it, and is then tried on the new row.
 func (s *Service) act(ctx context.Context, tenant, id string, action func(*store.Row) (webhook.ID, error)) (wire.Delivery, error) {
 	for {
-		row, err := s.db.Delivery(ctx, tenant, id)
+		row, err := s.db.Log.Delivery(ctx, tenant, id)
 		if err != nil {
 			return wire.Delivery{}, err
 		}
@@ -27,6 +31,7 @@ func (s *Service) act(ctx context.Context, tenant, id string, action func(*store
 		if !result.IsZero() {
 			return s.Delivery(ctx, tenant, result.String())
 		}
+		loop.Sleep(ctx, lockedPause)
 	}
 }
 
@@ -56,7 +61,7 @@ func (s *Service) Cancel(ctx context.Context, tenant, id string) (wire.Delivery,
 		if !r.Status.Unfinished() {
 			return webhook.ID{}, webhook.Conflict("status", "is %s; only a pending or retrying delivery can be cancelled", r.Status)
 		}
-		notification, ended, err := s.db.End(ctx, []*store.Row{r}, store.Ending{Status: wire.Cancelled})
+		notification, ended, err := s.db.RunQueue.End(ctx, []*store.Row{r}, store.Ending{Status: wire.Cancelled})
 		if err != nil || ended == 0 {
 			return webhook.ID{}, err
 		}
@@ -79,7 +84,7 @@ func (s *Service) retry(ctx context.Context, r *store.Row) (id webhook.ID, err e
 		return id, errEndpointDeleted
 	}
 	now := time.Now()
-	if changed, err := s.db.MakeDue(ctx, r, now); err != nil || !changed {
+	if changed, err := s.db.RunQueue.MakeDue(ctx, r, now); err != nil || !changed {
 		return id, err
 	}
 	s.notify(protocol.Notification{Wakes: []protocol.Wake{{Endpoint: r.EndpointKey, DueAt: now.UnixMilli()}}, Changed: []webhook.ID{r.ID}})
@@ -94,7 +99,7 @@ func (s *Service) replay(ctx context.Context, r *store.Row) (id webhook.ID, err 
 		return id, errEndpointDeleted
 	}
 	replay := r.NewReplay()
-	wakes, stored, err := s.db.Replay(ctx, replay)
+	wakes, stored, err := s.db.Jobs.Replay(ctx, replay)
 	if err != nil || !stored {
 		return id, err
 	}

@@ -34,7 +34,7 @@ func (s *Service) filter(ctx context.Context, tenant string, q wire.DeliveryQuer
 		}
 	}
 	if q.EndpointID != "" {
-		f.Endpoints, err = s.db.EndpointKeys(ctx, tenant, strings.TrimSpace(q.EndpointID))
+		f.Endpoints, err = s.db.Config.EndpointKeys(ctx, tenant, strings.TrimSpace(q.EndpointID))
 		if f.Endpoints == nil {
 			f.Endpoints = []webhook.ID{}
 		}
@@ -81,7 +81,7 @@ func (s *Service) Deliveries(ctx context.Context, tenant string, q wire.Delivery
 	if before.Compare(f.Before) < 0 {
 		f.Before = before
 	}
-	rows, more, err := s.db.Deliveries(ctx, f, limit)
+	rows, more, err := s.db.Log.Deliveries(ctx, f, limit)
 	if err != nil {
 		return page, err
 	}
@@ -103,7 +103,7 @@ func (s *Service) EndpointDeliveries(ctx context.Context, tenant, id string, q w
 
 // Delivery returns one delivery with its attempts.
 func (s *Service) Delivery(ctx context.Context, tenant, id string) (wire.Delivery, error) {
-	row, err := s.db.Delivery(ctx, tenant, id)
+	row, err := s.db.Log.Delivery(ctx, tenant, id)
 	if err != nil {
 		return wire.Delivery{}, err
 	}
@@ -113,8 +113,8 @@ func (s *Service) Delivery(ctx context.Context, tenant, id string) (wire.Deliver
 
 // deliveryViewer reads the attempts and waits of rows, and returns the function that shows each with its own.
 func (s *Service) deliveryViewer(ctx context.Context, allAttempts bool, rows ...*store.Row) (func(*store.Row) wire.Delivery, error) {
-	attempts, attemptsErr := s.db.Attempts(ctx, rows, allAttempts)
-	waits, waitsErr := s.db.Waits(ctx, rows, time.Now())
+	attempts, attemptsErr := s.db.Log.Attempts(ctx, rows, allAttempts)
+	waits, waitsErr := s.db.RunQueue.Waits(ctx, rows, time.Now())
 	return func(r *store.Row) wire.Delivery {
 		view := ViewDelivery(r, attempts[r.ID])
 		if view.WaitingFor = webhook.OrNil(waits[r.ID]); !allAttempts {

@@ -27,7 +27,7 @@ func (s *Service) CreateEndpoint(ctx context.Context, caller Caller, tenant stri
 	if err != nil {
 		return wire.Endpoint{}, err
 	}
-	if err := s.db.CreateEndpoint(ctx, endpoint); err != nil {
+	if err := s.db.Config.CreateEndpoint(ctx, endpoint); err != nil {
 		return wire.Endpoint{}, err
 	}
 	view := endpoint.View(time.Now())
@@ -36,7 +36,7 @@ func (s *Service) CreateEndpoint(ctx context.Context, caller Caller, tenant stri
 }
 
 func (s *Service) find(ctx context.Context, tenantID, id string) (*store.Tenant, *webhook.Endpoint, error) {
-	tenant, err := s.db.Tenant(ctx, tenantID)
+	tenant, err := s.db.Config.Tenant(ctx, tenantID)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -53,7 +53,7 @@ func (s *Service) endpointViewer(ctx context.Context, backlogCap int, endpoints 
 	for i, endpoint := range endpoints {
 		keys[i] = endpoint.Key
 	}
-	figures, err := s.db.EndpointFigures(ctx, keys, backlogCap)
+	figures, err := s.db.RunQueue.EndpointFigures(ctx, keys, backlogCap)
 	return func(e *webhook.Endpoint) wire.Endpoint {
 		view, f := e.View(time.Now()), figures[e.Key]
 		view.Backlog, view.SuccessRate = f.Backlog, f.SuccessRate()
@@ -73,7 +73,7 @@ func (s *Service) endpoints(ctx context.Context, tenantID string, q wire.PageQue
 	if err != nil {
 		return page, err
 	}
-	tenant, err := s.db.Tenant(ctx, tenantID)
+	tenant, err := s.db.Config.Tenant(ctx, tenantID)
 	if err != nil {
 		return page, err
 	}
@@ -99,7 +99,7 @@ func (s *Service) endpoint(ctx context.Context, tenant, id string, backlogCap in
 }
 
 func (s *Service) edit(ctx context.Context, tenant, id string, change func(*webhook.Endpoint) error) (*webhook.Endpoint, error) {
-	endpoint, err := s.db.EditEndpoint(ctx, tenant, id, false, change)
+	endpoint, err := s.db.Config.EditEndpoint(ctx, tenant, id, false, change)
 	if err == nil {
 		s.notify(protocol.Edited(endpoint))
 	}
@@ -166,11 +166,11 @@ func (s *Service) DeleteEndpoint(ctx context.Context, tenant, id string) error {
 
 // CancelSome cancels a step's worth of a deleted endpoint's deliveries, and reports whether there may be more.
 func CancelSome(ctx context.Context, db *store.Store, notify func(protocol.Notification), endpoint webhook.ID) (more bool, err error) {
-	rows, err := db.Unfinished(ctx, endpoint, cancelStep)
+	rows, err := db.RunQueue.Unfinished(ctx, endpoint, cancelStep)
 	if err != nil || len(rows) == 0 {
 		return false, err
 	}
-	notification, _, err := db.End(ctx, rows, store.Ending{Status: wire.Cancelled})
+	notification, _, err := db.RunQueue.End(ctx, rows, store.Ending{Status: wire.Cancelled})
 	notify(notification)
 	return true, err
 }

@@ -13,13 +13,13 @@ func (s *Service) Events(ctx context.Context, tenant string, q wire.PageQuery) (
 	if err != nil {
 		return page, err
 	}
-	events, more, err := s.db.Events(ctx, tenant, before, limit)
+	events, more, err := s.db.Log.Events(ctx, tenant, before, limit)
 	return pageOf(events, more, (*webhook.Event).View, func(e *webhook.Event) string { return e.Key.String() }), err
 }
 
 // Event returns one event with its deliveries.
 func (s *Service) Event(ctx context.Context, tenant, id string) (wire.Event, error) {
-	event, deliveries, err := s.db.Event(ctx, tenant, id)
+	event, deliveries, err := s.db.Log.Event(ctx, tenant, id)
 	if err != nil {
 		return wire.Event{}, err
 	}

@@ -36,13 +36,13 @@ func (s *Service) ReplayAll(ctx context.Context, tenant string, in wire.BulkRepl
 		return wire.Job{}, webhook.NotFound("endpoint", in.EndpointID)
 	}
 	job := newJob(store.ReplayJob, f)
-	if job.Total, err = s.db.CountDeliveries(ctx, job.Filter, store.NoCap); err != nil {
+	if job.Total, err = s.db.Log.CountDeliveries(ctx, job.Filter, store.NoCap); err != nil {
 		return wire.Job{}, err
 	}
 	if in.DryRun {
 		job.Status = wire.JobCompleted
 	}
-	return job.View(), s.db.CreateJob(ctx, job)
+	return job.View(), s.db.Jobs.CreateJob(ctx, job)
 }
 
 // Backfill starts a job that delivers the past events that an endpoint wants and never got.
@@ -58,7 +58,7 @@ func (s *Service) Backfill(ctx context.Context, tenant, id string, in wire.Backf
 	if err := setTimeRange(&f, in.Since, in.Until); err != nil {
 		return wire.Job{}, err
 	}
-	retention, err := s.db.Retention(ctx, s.settings.Retention)
+	retention, err := s.db.Jobs.Retention(ctx, s.settings.Retention)
 	if err != nil {
 		return wire.Job{}, err
 	}
@@ -67,7 +67,7 @@ func (s *Service) Backfill(ctx context.Context, tenant, id string, in wire.Backf
 		f.After = oldest
 	}
 	job := newJob(store.BackfillJob, f)
-	missed, err := s.db.CountMissed(ctx, job.Filter)
+	missed, err := s.db.Jobs.CountMissed(ctx, job.Filter)
 	if err != nil {
 		return wire.Job{}, err
 	}
@@ -76,12 +76,12 @@ func (s *Service) Backfill(ctx context.Context, tenant, id string, in wire.Backf
 			job.Total += count
 		}
 	}
-	return job.View(), s.db.CreateJob(ctx, job)
+	return job.View(), s.db.Jobs.CreateJob(ctx, job)
 }
 
 // Job returns a job with its progress.
 func (s *Service) Job(ctx context.Context, tenant, id string) (wire.Job, error) {
-	job, err := s.db.Job(ctx, tenant, id)
+	job, err := s.db.Jobs.Job(ctx, tenant, id)
 	if err != nil {
 		return wire.Job{}, err
 	}
@@ -90,14 +90,14 @@ func (s *Service) Job(ctx context.Context, tenant, id string) (wire.Job, error) 
 
 // StopJob stops a running job.
 func (s *Service) StopJob(ctx context.Context, tenant, id string) (wire.Job, error) {
-	job, err := s.db.Job(ctx, tenant, id)
+	job, err := s.db.Jobs.Job(ctx, tenant, id)
 	if err != nil {
 		return wire.Job{}, err
 	}
 	if job.Kind == store.EraseJob && job.Status == wire.JobRunning {
 		return wire.Job{}, webhook.Conflict("", "erasing a tenant cannot be stopped half way")
 	}
-	if err := s.db.StopJob(ctx, job.ID); err != nil {
+	if err := s.db.Jobs.StopJob(ctx, job.ID); err != nil {
 		return wire.Job{}, err
 	}
 	return s.Job(ctx, tenant, id)

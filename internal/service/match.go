@@ -3,9 +3,10 @@ package service
 import (
 	"context"
 	"net/http"
-	"slices"
+	"runtime"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/admission"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
@@ -18,10 +19,49 @@ var errTooBusy = &webhook.Refusal{
 	Problem: "the server was too busy to evaluate this tenant's filters, and stored nothing; try again",
 }
 
-// matchAll plans the deliveries of one publish.
-func matchAll(ctx context.Context, tenant *store.Tenant, events []*webhook.Event) ([]*store.Entry, error) {
+// The cost of matching is counted in comparisons of an event's type with an endpoint's patterns.
+const (
+	filterCost = 10
+	// Up to freeMatching, a publish without filters is matched at once.
+	freeMatching = 2000
+)
+
+// matchingLimits gives a tenant half of the processors. A filter's real cost is known only afterwards, so each publish holds one.
+func matchingLimits() admission.Limits {
+	half := int64(max(1, runtime.GOMAXPROCS(0)/2))
+	return admission.Limits{Whole: 8 * half, Share: half, Largest: 1, Queued: 2000 * freeMatching, Patience: gatePatience}
+}
+
+// match is the endpoints that want an event.
+type match struct {
+	event        *webhook.Event
+	endpoints    []*webhook.Endpoint
+	filterErrors []store.FilterError
+}
+
+func (m match) entry() *store.Entry {
+	entry := &store.Entry{Event: m.event, FilterErrors: m.filterErrors, Deliveries: make([]*webhook.Delivery, len(m.endpoints))}
+	for i, endpoint := range m.endpoints {
+		entry.Deliveries[i] = webhook.NewDelivery(m.event, endpoint)
+	}
+	return entry
+}
+
+// matchAll matches the events of one publish.
+func (s *Service) matchAll(ctx context.Context, tenant *store.Tenant, events []*webhook.Event) ([]match, error) {
+	cost := len(events) * len(tenant.Endpoints)
+	if tenant.HasFilters {
+		cost = max(cost*filterCost, freeMatching+1)
+	}
+	if cost > freeMatching {
+		leave, err := s.matching.Enter(ctx, tenant.ID, int64(cost))
+		if err != nil {
+			return nil, err
+		}
+		defer leave()
+	}
 	restartClock := func() {}
-	if slices.ContainsFunc(tenant.Endpoints, func(e *webhook.Endpoint) bool { return e.Settings.Filter != nil }) {
+	if tenant.HasFilters {
 		var cancel context.CancelCauseFunc
 		ctx, cancel = context.WithCancelCause(ctx)
 		defer cancel(nil)
@@ -29,43 +69,51 @@ func matchAll(ctx context.Context, tenant *store.Tenant, events []*webhook.Event
 		defer clock.Stop()
 		restartClock = func() { clock.Reset(matchPatience) }
 	}
-	entries := make([]*store.Entry, len(events))
+	matches := make([]match, len(events))
 	deliveries, labels := 0, 0
 	for i, event := range events {
 		restartClock()
-		entry, err := Match(ctx, tenant, event)
+		m, err := matchOne(ctx, tenant, event)
 		if err != nil {
 			return nil, err
 		}
-		if deliveries += len(entry.Deliveries); deliveries > webhook.MaxBatchDeliveries {
+		if deliveries += len(m.endpoints); deliveries > webhook.MaxBatchDeliveries {
 			return nil, webhook.TooLarge("events", "makes more than %d deliveries; send smaller batches", webhook.MaxBatchDeliveries)
 		}
-		if labels += len(entry.Deliveries) * len(event.Labels); labels > webhook.MaxBatchLabels {
+		if labels += len(m.endpoints) * len(event.Labels); labels > webhook.MaxBatchLabels {
 			return nil, webhook.TooLarge("events", "makes deliveries with more than %d labels in all; send smaller batches", webhook.MaxBatchLabels)
 		}
-		entries[i] = entry
+		matches[i] = m
 	}
-	return entries, nil
+	return matches, nil
 }
 
 // Match plans a delivery of event to each of the tenant's active endpoints that wants it. It fails only if ctx ends.
 func Match(ctx context.Context, tenant *store.Tenant, event *webhook.Event) (*store.Entry, error) {
+	m, err := matchOne(ctx, tenant, event)
+	return m.entry(), err
+}
+
+func matchOne(ctx context.Context, tenant *store.Tenant, event *webhook.Event) (match, error) {
 	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+		return match{}, context.Cause(ctx)
 	}
-	entry, matcher := &store.Entry{Event: event}, webhook.NewMatcher(event)
+	m, matcher := match{event: event}, webhook.NewMatcher(event)
 	for _, endpoint := range tenant.Endpoints {
+		if endpoint.Unreadable { // nobody can tell whether it wants the event, so that is counted where its owner sees it
+			m.filterErrors = append(m.filterErrors, store.FilterError{Endpoint: endpoint.Key, Message: webhook.UnreadableReason})
+		}
 		if !endpoint.Active() {
 			continue
 		}
-		switch match, err := matcher.Match(ctx, endpoint); {
+		switch result, err := matcher.Match(ctx, endpoint); {
 		case err != nil:
-			return nil, err
-		case match.Wanted:
-			entry.Deliveries = append(entry.Deliveries, webhook.NewDelivery(event, endpoint))
-		case match.FilterError != "":
-			entry.FilterErrors = append(entry.FilterErrors, store.FilterError{Endpoint: endpoint.Key, Message: match.FilterError})
+			return match{}, err
+		case result.Wanted:
+			m.endpoints = append(m.endpoints, endpoint)
+		case result.FilterError != "":
+			m.filterErrors = append(m.filterErrors, store.FilterError{Endpoint: endpoint.Key, Message: result.FilterError})
 		}
 	}
-	return entry, nil
+	return m, nil
 }

@@ -26,11 +26,11 @@ type Overview struct {
 
 // Overview has the counters of each period from since on.
 func (s *Service) Overview(ctx context.Context, tenant string, period time.Duration, since time.Time) (o Overview, err error) {
-	if o.Counters, err = s.db.Counters(ctx, tenant, period, since); err != nil {
+	if o.Counters, err = s.db.Log.Counters(ctx, tenant, period, since); err != nil {
 		return o, err
 	}
 	for _, status := range []wire.Status{wire.Pending, wire.Retrying} {
-		count, err := s.db.CountDeliveries(ctx, store.DeliveryFilter{Tenant: tenant, Status: status}, GlanceCap-o.Backlog)
+		count, err := s.db.Log.CountDeliveries(ctx, store.DeliveryFilter{Tenant: tenant, Status: status}, GlanceCap-o.Backlog)
 		if err != nil {
 			return o, err
 		}
@@ -39,7 +39,7 @@ func (s *Service) Overview(ctx context.Context, tenant string, period time.Durat
 	if o.DeadLetters, err = s.CountReplayable(ctx, tenant, wire.BulkReplay{}); err != nil {
 		return o, err
 	}
-	failing, err := s.db.FailingEndpoints(ctx, tenant, failingShown)
+	failing, err := s.db.Log.FailingEndpoints(ctx, tenant, failingShown)
 	view, viewErr := s.endpointViewer(ctx, GlanceCap, failing...)
 	for _, endpoint := range failing {
 		o.Failing = append(o.Failing, view(endpoint))
@@ -53,7 +53,7 @@ func (s *Service) CountReplayable(ctx context.Context, tenant string, in wire.Bu
 	if err != nil {
 		return 0, err
 	}
-	return s.db.CountDeliveries(ctx, f, GlanceCap)
+	return s.db.Log.CountDeliveries(ctx, f, GlanceCap)
 }
 
 // EndpointsAtAGlance is Endpoints, with backlogs counted up to GlanceCap.
@@ -68,6 +68,6 @@ func (s *Service) EndpointAtAGlance(ctx context.Context, tenant, id string) (wir
 
 // IsEndpoint reports whether id is, or was, an endpoint's.
 func (s *Service) IsEndpoint(ctx context.Context, tenant, id string) (bool, error) {
-	keys, err := s.db.EndpointKeys(ctx, tenant, id)
+	keys, err := s.db.Config.EndpointKeys(ctx, tenant, id)
 	return len(keys) > 0, err
 }

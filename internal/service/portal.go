@@ -46,7 +46,7 @@ func (s *Service) CreatePortalLink(ctx context.Context, maker Caller, tenant str
 	}
 	key.ExpiresAt = time.Now().Add(time.Duration(ttl) * time.Second)
 	link = wire.PortalLink{ID: key.View().ID, URL: s.settings.PublicURL + PortalPath + "?token=" + token, ExpiresAt: wire.Time(key.ExpiresAt)}
-	return link, s.db.CreateKey(ctx, key)
+	return link, s.db.Config.CreateKey(ctx, key)
 }
 
 // IsPortal reports whether the caller came through a portal link.

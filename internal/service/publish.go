@@ -4,21 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
-	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/telemetry"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
-)
-
-const (
-	commitTimeout    = 30 * time.Second
-	maxCommitBytes   = 2 << 20
-	largePublication = 512 << 10
-	// deliveryBytes is about what a delivery's row adds to a commit.
-	deliveryBytes = 300
 )
 
 // Published is the answer for each event of a publish.
@@ -67,61 +57,26 @@ func (s *Service) PublishBatch(ctx context.Context, tenant, batchKey string, bat
 func (s *Service) publish(ctx context.Context, tenantID string, events []*webhook.Event) (published Published, err error) {
 	endSpan := telemetry.TracePublish(ctx, events)
 	defer func() { endSpan(err) }()
-	tenant, err := s.db.CachedTenant(ctx, tenantID)
+	tenant, err := s.db.Config.CachedTenant(ctx, tenantID)
 	if err != nil {
 		return Published{}, err
 	}
-	published, err = s.matchAndStore(ctx, &store.Publication{Tenant: tenant}, events)
+	published, err = s.matchAndCommit(ctx, &store.Publication{Tenant: tenant}, events)
 	if stale, ok := errors.AsType[*store.StaleError](err); ok {
-		if tenant, err = s.db.TenantAt(ctx, tenantID, stale.Current); err != nil {
+		if tenant, err = s.db.Config.TenantAt(ctx, tenantID, stale.Current); err != nil {
 			return Published{}, err
 		}
-		return s.matchAndStore(ctx, &store.Publication{Tenant: tenant, Fresh: true}, events)
+		return s.matchAndCommit(ctx, &store.Publication{Tenant: tenant, Fresh: true}, events)
 	}
 	return published, err
 }
 
-func (s *Service) matchAndStore(ctx context.Context, p *store.Publication, events []*webhook.Event) (_ Published, err error) {
-	if p.Entries, err = matchAll(ctx, p.Tenant, events); err != nil {
+func (s *Service) matchAndCommit(ctx context.Context, p *store.Publication, events []*webhook.Event) (Published, error) {
+	matches, err := s.matchAll(ctx, p.Tenant, events)
+	if err != nil {
 		return Published{}, err
 	}
-	return s.store(ctx, p)
-}
-
-func (s *Service) store(ctx context.Context, p *store.Publication) (Published, error) {
-	weight := 0
-	for _, entry := range p.Entries {
-		weight += len(entry.Event.Data) + deliveryBytes*len(entry.Deliveries)*(1+len(entry.Event.Labels))
-	}
-	group := &s.small
-	if weight > largePublication {
-		group = &s.large
-	}
-	if err := group.Do(ctx, p, weight); err != nil {
-		return Published{}, err
-	}
-	if p.Refused != nil {
-		return Published{}, p.Refused
-	}
-	published := Published{Events: make([]wire.Accepted, len(p.Entries))}
-	for i, entry := range p.Entries {
-		if published.Events[i] = entry.Answer; entry.Repeat {
-			published.Repeats++
-		} else {
-			telemetry.Accepted(len(entry.Deliveries))
-		}
-	}
-	return published, nil
-}
-
-func (s *Service) commit(group []*store.Publication) error {
-	ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
-	defer cancel()
-	wakes, err := s.db.Publish(ctx, group)
-	if err == nil {
-		s.notify(protocol.Notification{Wakes: wakes})
-	}
-	return err
+	return s.commit(ctx, p, matches)
 }
 
 // TestEndpoint sends a webhook.test event to one endpoint, whatever its patterns and filter.
@@ -134,8 +89,7 @@ func (s *Service) TestEndpoint(ctx context.Context, tenantID, id string) (wire.A
 		Key: webhook.NewID(), Tenant: tenantID, Type: webhook.TypeTest, IsTest: true,
 		Data: fmt.Appendf(nil, `{"message":"This is a test event.","endpointId":%q}`, id),
 	}
-	entry := &store.Entry{Event: event, Deliveries: []*webhook.Delivery{webhook.NewDelivery(event, endpoint)}}
-	published, err := s.store(ctx, &store.Publication{Tenant: tenant, Fresh: true, Entries: []*store.Entry{entry}})
+	published, err := s.commit(ctx, &store.Publication{Tenant: tenant, Fresh: true}, []match{{event: event, endpoints: []*webhook.Endpoint{endpoint}}})
 	if err != nil {
 		return wire.Accepted{}, err
 	}

@@ -14,12 +14,12 @@ func (s *Service) PutSecret(ctx context.Context, tenant, name string, in wire.Se
 		return wire.Secret{}, err
 	}
 	now := time.Now()
-	return wire.Secret{Name: name, UpdatedAt: wire.Time(now)}, s.db.PutSecret(ctx, tenant, name, in.Value, now)
+	return wire.Secret{Name: name, UpdatedAt: wire.Time(now)}, s.db.Config.PutSecret(ctx, tenant, name, in.Value, now)
 }
 
 // DeleteSecret removes a named secret. Attempts that need it then fail with AUTH_FAILED.
 func (s *Service) DeleteSecret(ctx context.Context, tenant, name string) error {
-	return s.db.DeleteSecret(ctx, tenant, name)
+	return s.db.Config.DeleteSecret(ctx, tenant, name)
 }
 
 // Secrets lists the names of a tenant's secrets.
@@ -28,7 +28,7 @@ func (s *Service) Secrets(ctx context.Context, tenant string, q wire.PageQuery) 
 	if err != nil {
 		return page, err
 	}
-	secrets, err := s.db.Secrets(ctx, tenant, before.at, before.name, limit+1)
+	secrets, err := s.db.Config.Secrets(ctx, tenant, before.at, before.name, limit+1)
 	secrets, more := cut(secrets, limit)
 	return pageOf(secrets, more, func(s wire.Secret) wire.Secret { return s },
 		func(s wire.Secret) string { return namedCursor{s.UpdatedAt.Std(), s.Name}.String() }), err

@@ -2,11 +2,14 @@
 package service
 
 import (
+	"context"
 	"crypto/sha256"
+	"errors"
+	"net/http"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/recapito-dev/recapito/internal/batch"
+	"github.com/recapito-dev/recapito/internal/admission"
 	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -24,20 +27,56 @@ type Settings struct {
 type Service struct {
 	db       *store.Store
 	notify   func(protocol.Notification)
+	stall    func() string
 	settings Settings
 
 	adminHash [sha256.Size]byte
 	keys      *lru.Cache[[sha256.Size]byte, cachedKey]
 
+	matching *admission.Gate
 	// Large publications commit apart, so that small ones never wait for them.
-	small, large batch.Group[*store.Publication]
+	small, large committer
 }
 
-// New returns a Service that tells notify of each change that the leader should know.
-func New(db *store.Store, notify func(protocol.Notification), settings Settings) *Service {
-	s := &Service{db: db, notify: notify, settings: settings, adminHash: webhook.HashKey(settings.AdminKey)}
+// Coordinator is this process's part in the delivery protocol.
+type Coordinator interface {
+	// Notify tells the leader of a committed change.
+	Notify(notification protocol.Notification)
+	// Stall says why due deliveries are standing still, if they are.
+	Stall() string
+}
+
+// New returns a Service.
+func New(db *store.Store, coordinator Coordinator, settings Settings) *Service {
+	s := &Service{
+		db: db, notify: coordinator.Notify, stall: coordinator.Stall, settings: settings,
+		adminHash: webhook.HashKey(settings.AdminKey), matching: admission.New(matchingLimits()),
+	}
 	s.keys, _ = lru.New[[sha256.Size]byte, cachedKey](cachedKeys) // fails only for a size below 1
-	s.small = batch.Group[*store.Publication]{Flush: s.commit, OneToBlame: store.IsRowFault, Flushers: 1, MaxWeight: maxCommitBytes}
-	s.large = batch.Group[*store.Publication]{Flush: s.commit, OneToBlame: store.IsRowFault, Flushers: 2, MaxWeight: maxCommitBytes}
+	s.small, s.large = s.newCommitter(smallLimits, 1), s.newCommitter(largeLimits, int(largeLimits.Whole/largeLimits.Share))
 	return s
+}
+
+// Stall says why due deliveries are standing still. It is empty while they move.
+func (s *Service) Stall() string { return s.stall() }
+
+// SetPaused holds every attempt until it is called again, whatever restarts meanwhile.
+func (s *Service) SetPaused(ctx context.Context, paused bool) error {
+	return s.db.RunQueue.SetPaused(ctx, paused)
+}
+
+// Explain turns any error into what its caller may read. Only the database's own failures are blamed on it.
+func Explain(err error) (refusal *webhook.Refusal, expected bool) {
+	if refusal, ok := errors.AsType[*webhook.Refusal](err); ok {
+		return refusal, true
+	}
+	if store.IsDatabaseError(err) {
+		return errUnconfirmed, false
+	}
+	return &webhook.Refusal{Status: http.StatusInternalServerError, Code: "INTERNAL", Problem: "Recapito failed; see its log"}, false
+}
+
+var errUnconfirmed = &webhook.Refusal{
+	Status: http.StatusServiceUnavailable, Code: "UNAVAILABLE",
+	Problem: "the database did not confirm this call; try again, with an idempotency key if it is a publish",
 }

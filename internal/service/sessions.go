@@ -32,12 +32,12 @@ func (s *Service) SignIn(ctx context.Context, token string) (cookie string, err 
 		return "", err
 	}
 	hash, id := webhook.HashKey(token), webhook.NewID()
-	return base64.RawURLEncoding.EncodeToString(s.db.SealSession(slices.Concat(hash[:], id[:]))), caller.Require(wire.ScopeRead)
+	return base64.RawURLEncoding.EncodeToString(s.db.Config.SealSession(slices.Concat(hash[:], id[:]))), caller.Require(wire.ScopeRead)
 }
 
 func (s *Service) openSession(cookie string) (opened session, live bool) {
 	sealed, _ := base64.RawURLEncoding.DecodeString(cookie) // what is not base64 does not open either
-	plain, err := s.db.OpenSession(sealed)
+	plain, err := s.db.Config.OpenSession(sealed)
 	if err != nil || len(plain) != len(opened.keyHash)+len(opened.id) {
 		return opened, false
 	}
@@ -51,7 +51,7 @@ func (s *Service) Resume(ctx context.Context, cookie string) (Caller, error) {
 	if !live {
 		return Caller{}, webhook.Unauthorized("the session has ended; sign in again")
 	}
-	if ended, err := s.db.SessionEnded(ctx, opened.id); err != nil {
+	if ended, err := s.db.Config.SessionEnded(ctx, opened.id); err != nil {
 		return Caller{}, err
 	} else if ended {
 		return Caller{}, ErrSignedOut
@@ -62,7 +62,7 @@ func (s *Service) Resume(ctx context.Context, cookie string) (Caller, error) {
 // SignOut ends a session, in every process and for every copy of its cookie.
 func (s *Service) SignOut(ctx context.Context, cookie string) error {
 	if opened, live := s.openSession(cookie); live {
-		return s.db.EndSession(ctx, opened.id, opened.expiresAt())
+		return s.db.Config.EndSession(ctx, opened.id, opened.expiresAt())
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ func (s *Service) Tenants(ctx context.Context, q wire.PageQuery) (page wire.Page
 	if err != nil {
 		return page, err
 	}
-	tenants, err := s.db.Tenants(ctx, before.at, before.name, limit+1)
+	tenants, err := s.db.Config.Tenants(ctx, before.at, before.name, limit+1)
 	tenants, more := cut(tenants, limit)
 	return pageOf(tenants, more, func(t wire.Tenant) wire.Tenant { return t },
 		func(t wire.Tenant) string { return namedCursor{t.CreatedAt.Std(), t.ID}.String() }), err
@@ -29,7 +29,7 @@ func (s *Service) EraseTenant(ctx context.Context, id string) (wire.Job, error) 
 		return wire.Job{}, err
 	}
 	// Once no process trusts the keys, nothing can be added behind the job's back.
-	if err := s.db.DeleteKeys(ctx, id); err != nil {
+	if err := s.db.Config.DeleteKeys(ctx, id); err != nil {
 		return wire.Job{}, err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
@@ -37,11 +37,11 @@ func (s *Service) EraseTenant(ctx context.Context, id string) (wire.Job, error) 
 	loop.Sleep(ctx, keyTrust)
 	job := newJob(store.EraseJob, store.DeliveryFilter{Tenant: id})
 	var err error
-	if job.Total, err = s.db.CountDeliveries(ctx, job.Filter, store.NoCap); err != nil {
+	if job.Total, err = s.db.Log.CountDeliveries(ctx, job.Filter, store.NoCap); err != nil {
 		return wire.Job{}, err
 	}
 	job.Filter.Before = webhook.NewID()
-	wakes, err := s.db.BeginErase(ctx, job)
+	wakes, err := s.db.Jobs.BeginErase(ctx, job)
 	s.notify(protocol.Notification{Wakes: wakes})
 	return job.View(), err
 }

@@ -19,7 +19,7 @@ func (s *Service) PutUpload(ctx context.Context, tenant, id string, in wire.Uplo
 		return wire.Upload{}, err
 	}
 	upload := wire.Upload{ID: id, UploadProgress: in, UpdatedAt: wire.Time(time.Now())}
-	return upload, s.db.PutUpload(ctx, tenant, upload)
+	return upload, s.db.Config.PutUpload(ctx, tenant, upload)
 }
 
 // Uploads lists how far files have been sent.
@@ -28,7 +28,7 @@ func (s *Service) Uploads(ctx context.Context, tenant string, q wire.UploadQuery
 	if err := cmp.Or(err, webhook.CheckText("firstLine", q.FirstLine, 255)); err != nil {
 		return page, err
 	}
-	uploads, err := s.db.Uploads(ctx, tenant, q.FirstLine, before.at, before.name, limit+1)
+	uploads, err := s.db.Config.Uploads(ctx, tenant, q.FirstLine, before.at, before.name, limit+1)
 	uploads, more := cut(uploads, limit)
 	return pageOf(uploads, more, func(u wire.Upload) wire.Upload { return u },
 		func(u wire.Upload) string { return namedCursor{u.UpdatedAt.Std(), u.ID}.String() }), err

@@ -18,10 +18,11 @@ import (
 // Postgres is a PostgreSQL server with its default durability.
 type Postgres struct {
 	*Process
-	stack        *Stack
-	dir, address string
-	owner        *syscall.Credential
-	databases    atomic.Int64
+	Address   string
+	stack     *Stack
+	dir       string
+	owner     *syscall.Credential
+	databases atomic.Int64
 }
 
 // Postgres starts a new server.
@@ -30,7 +31,7 @@ func (s *Stack) Postgres() (*Postgres, error) {
 	if err != nil {
 		return nil, err
 	}
-	pg := &Postgres{stack: s, dir: dir, address: FreeAddress()}
+	pg := &Postgres{stack: s, dir: dir, Address: FreeAddress()}
 	initdb, err := pg.command("initdb", "-D", dir, "-A", "trust", "-U", "postgres", "-E", "UTF8", "--no-sync")
 	if err != nil {
 		return nil, err
@@ -67,7 +68,7 @@ func (pg *Postgres) command(program string, args ...string) (*exec.Cmd, error) {
 
 // Start starts the server again, on the same data and port.
 func (pg *Postgres) Start() error {
-	cmd, err := pg.command("postgres", "-D", pg.dir, "-p", portOf(pg.address), "-k", "", "-h", "127.0.0.1", "-c", "max_connections=300")
+	cmd, err := pg.command("postgres", "-D", pg.dir, "-p", portOf(pg.Address), "-k", "", "-h", "127.0.0.1", "-c", "max_connections=300")
 	if err != nil {
 		return err
 	}
@@ -102,7 +103,7 @@ func (pg *Postgres) Crash() error {
 }
 
 func (pg *Postgres) url(database string) string {
-	return "postgres://postgres@" + pg.address + "/" + database + "?sslmode=disable"
+	return "postgres://postgres@" + pg.Address + "/" + database + "?sslmode=disable"
 }
 
 // NewDatabase returns the URL of an empty database.

@@ -29,6 +29,7 @@ type Stack struct {
 
 	mu        sync.Mutex
 	processes []*Process
+	closers   []func()
 }
 
 // New makes the folder.
@@ -54,7 +55,16 @@ func (s *Stack) Close() {
 		_ = p.Signal(p.ender)
 		<-p.exited
 	}
+	for _, closer := range s.closers {
+		closer()
+	}
 	_ = os.RemoveAll(s.Dir)
+}
+
+func (s *Stack) onClose(closer func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closers = append(s.closers, closer)
 }
 
 // Process is a child process with its output.
@@ -190,9 +200,11 @@ func Find(program, debianPackage string) (string, error) {
 	if path, err := exec.LookPath(program); err == nil {
 		return path, nil
 	}
-	// Debian keeps PostgreSQL's server programs off the PATH.
-	if paths, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + filepath.Base(program)); len(paths) > 0 {
-		return paths[len(paths)-1], nil
+	// Debian keeps servers off an ordinary user's PATH.
+	for _, folder := range []string{"/usr/lib/postgresql/*/bin/", "/usr/sbin/"} {
+		if paths, _ := filepath.Glob(folder + filepath.Base(program)); len(paths) > 0 {
+			return paths[len(paths)-1], nil
+		}
 	}
 	return "", errors.New(program + " is missing; install the package " + debianPackage)
 }

@@ -3,58 +3,81 @@ package store
 import (
 	"context"
 	"encoding/binary"
-	"fmt"
 	"slices"
 
 	"github.com/recapito-dev/recapito/internal/protocol"
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
-// Claim is a worker's hold on the attempts of one task. It lasts as long as the worker's heartbeat.
-type Claim struct {
-	Task, Epoch, Worker webhook.ID
-	// Run tells this run of the task from another, as asynq may run one twice.
-	Run      webhook.ID
-	Attempts []protocol.AttemptID
-}
+// smallTask is the most attempts whose events are loaded in the claim's own round trip. That looks each
+// delivery up again, which for a larger task would cost more than a second round trip.
+const smallTask = 32
 
-// A claim that a database crash forgets only makes its attempts happen again, so it need not wait for the disk.
-var beginClaim = statement{postgresOnly: true, inLockSpace: true, sql: fmt.Sprintf(
-	"SELECT set_config('synchronous_commit', 'off', true), pg_advisory_xact_lock_shared($1, %d)", epochLock)}
-
-// Claim takes c, and returns the filled rows whose attempts still hold. It does not win if the task
-// is of a past epoch or is claimed already.
-func (s *Store) Claim(ctx context.Context, c Claim) (rows []*Row, won bool, err error) {
-	made := make(map[webhook.ID]int, len(c.Attempts))
-	deliveries := make([]webhook.ID, len(c.Attempts))
-	for i, attempt := range c.Attempts {
+// Claim gives a task to a worker, unless it was claimed before. It returns the filled rows of the attempts that may be
+// made: none if the task is of a past term or the queue is paused, and never one that has been recorded or ended.
+// A claim that a database crash forgets only makes its attempts happen again, so it does not wait for the disk.
+func (s *RunQueue) Claim(ctx context.Context, task protocol.Task, worker webhook.ID) (rows []*Row, won bool, err error) {
+	made := make(map[webhook.ID]int, len(task.Attempts))
+	deliveries := make([]webhook.ID, len(task.Attempts))
+	for i, attempt := range task.Attempts {
 		made[attempt.Delivery], deliveries[i] = attempt.Attempts, attempt.Delivery
 	}
 	var claimed webhook.ID
-	err = s.db.write(ctx, beginClaim,
-		query(`INSERT INTO claims (task, run, worker, tickets) SELECT $1, $2, $3, $4 FROM deployment WHERE epoch = $5
-			ON CONFLICT DO NOTHING RETURNING task`,
-			c.Task, c.Run, c.Worker, packAttempts(c.Attempts), c.Epoch).into(&claimed),
-		loadRows(deliveries, &rows))
-	if err != nil || claimed.IsZero() {
+	var current bool
+	statements := []db.Statement{
+		db.Query("INSERT INTO claims (task, worker, claimed_at, attempts) VALUES ($1, $2, "+s.db.Now()+", $3) ON CONFLICT DO NOTHING RETURNING task",
+			task.ID, worker, packAttempts(task.AttemptIDs())).Into(&claimed),
+		db.ThenRead, // see StartTerm
+		db.Query("SELECT term = $1 AND NOT paused FROM deployment", task.Term).Into(&current),
+		loadRows(deliveries, &rows),
+	}
+	var parts *rowParts
+	if s.db.IsPostgres() && len(deliveries) <= smallTask {
+		parts = &rowParts{versions: map[string]webhook.ID{}}
+		statements = append(statements, parts.ofDeliveries(deliveries)...)
+	}
+	if err := s.db.WithoutSync().Write(ctx, "claim a task", statements...); err != nil || claimed.IsZero() {
 		return nil, false, err
 	}
-	rows, err = s.fill(ctx, slices.DeleteFunc(rows, func(r *Row) bool { return !r.Status.Unfinished() || r.Attempts != made[r.ID] }))
-	return rows, err == nil, err
+	rows = slices.DeleteFunc(rows, func(r *Row) bool { return !current || !r.Status.Unfinished() || r.Attempts != made[r.ID] })
+	rows, err = s.log.fillFrom(ctx, rows, parts)
+	return rows, true, err
 }
 
-// Narrow leaves a claim with only the Attempts that it has now.
-func (s *Store) Narrow(ctx context.Context, c Claim) error {
-	return s.db.write(ctx, query("UPDATE claims SET tickets = $3 WHERE task = $1 AND run = $2", c.Task, c.Run, packAttempts(c.Attempts)))
+// ShrinkClaim leaves a worker's claim of a task with only these attempts.
+func (s *RunQueue) ShrinkClaim(ctx context.Context, task, worker webhook.ID, kept []protocol.AttemptID) error {
+	return s.db.WithoutSync().Write(ctx, "give up part of a claim",
+		db.Query("UPDATE claims SET attempts = $3 WHERE task = $1 AND worker = $2", task, worker, packAttempts(kept)))
 }
 
-// SuspectAfter is how many deaths count against all that a worker had claimed, begun or not. After that, a
-// worker counts its own death before it begins the attempt, and the attempt's record takes that back.
-const SuspectAfter = 2
-
-// SetCrashes stores the count of deaths over an attempt.
-func (s *Store) SetCrashes(ctx context.Context, attempt protocol.AttemptID, crashes int) error {
-	return s.db.write(ctx, query("UPDATE outstanding SET crashes = $3 WHERE id = $1 AND attempts = $2", attempt.Delivery, attempt.Attempts, crashes))
+// claimedAttempts returns those that are not yet recorded.
+func (s *RunQueue) claimedAttempts(ctx context.Context, from db.DB) (claimed []protocol.InFlight, err error) {
+	var all []protocol.InFlight
+	err = from.Read(ctx, "read the claims", db.Query("SELECT task, attempts FROM claims WHERE length(attempts) > 0").Each(func(scan db.Scanner) error {
+		var task webhook.ID
+		var packed []byte
+		err := scan(&task, &packed)
+		for _, attempt := range unpackAttempts(packed) {
+			all = append(all, protocol.InFlight{AttemptID: attempt, Task: task})
+		}
+		return err
+	}))
+	if err != nil {
+		return nil, err
+	}
+	type row = protocol.InFlight
+	err = from.Read(ctx, "read the claimed deliveries", db.Bulk(`SELECT i.task, d.id, d.attempts, d.tenant, d.endpoint_key, d.weight, `+orderingGroupSQL+`
+		FROM input i JOIN outstanding d ON d.id == i.id AND d.attempts = i.attempts`,
+		db.IDs("task", all, func(r row) webhook.ID { return r.Task }),
+		db.IDs("id", all, func(r row) webhook.ID { return r.Delivery }),
+		db.Numbers("attempts", all, func(r row) int { return r.Attempts })).Each(func(scan db.Scanner) error {
+		var r row
+		err := scan(&r.Task, &r.Delivery, &r.Attempts, &r.Tenant, &r.Endpoint, &r.Weight, &r.OrderingGroup)
+		claimed = append(claimed, r)
+		return err
+	}))
+	return claimed, err
 }
 
 const attemptIDBytes = 16 + 4
@@ -74,8 +97,8 @@ func unpackAttempts(packed []byte) (attempts []protocol.AttemptID) {
 	return attempts
 }
 
-func attemptsInto(s statement, attempts *[]protocol.AttemptID) statement {
-	return s.each(func(scan scanner) error {
+func attemptsInto(s db.Statement, attempts *[]protocol.AttemptID) db.Statement {
+	return s.Each(func(scan db.Scanner) error {
 		var packed []byte
 		err := scan(&packed)
 		*attempts = append(*attempts, unpackAttempts(packed)...)
@@ -83,32 +106,9 @@ func attemptsInto(s statement, attempts *[]protocol.AttemptID) statement {
 	})
 }
 
-func attemptColumns(attempts []protocol.AttemptID) []column {
-	return []column{
-		ids("id", attempts, func(t protocol.AttemptID) webhook.ID { return t.Delivery }),
-		numbers("attempts", attempts, func(t protocol.AttemptID) int { return t.Attempts }),
+func attemptColumns(attempts []protocol.AttemptID) []db.Column {
+	return []db.Column{
+		db.IDs("id", attempts, func(t protocol.AttemptID) webhook.ID { return t.Delivery }),
+		db.Numbers("attempts", attempts, func(t protocol.AttemptID) int { return t.Attempts }),
 	}
-}
-
-// Worker is a running worker process.
-type Worker struct {
-	ID          webhook.ID
-	Concurrency int
-	// Beats rises while it lives. A count needs no agreement between clocks.
-	Beats int64
-}
-
-// Heartbeat says that worker lives, and drops the claims of its runs that have ended.
-func (s *Store) Heartbeat(ctx context.Context, worker Worker, ended []Claim) error {
-	return s.db.write(ctx,
-		query(`INSERT INTO workers (id, beats, concurrency) VALUES ($1, 1, $2) ON CONFLICT (id) DO UPDATE SET beats = workers.beats + 1`,
-			worker.ID, worker.Concurrency),
-		bulk("DELETE FROM claims WHERE (task, run) IN (SELECT task, run FROM input)",
-			ids("task", ended, func(c Claim) webhook.ID { return c.Task }),
-			ids("run", ended, func(c Claim) webhook.ID { return c.Run })))
-}
-
-// Retire hands back all that a stopping worker holds.
-func (s *Store) Retire(ctx context.Context, worker webhook.ID) error {
-	return s.db.write(ctx, query("DELETE FROM claims WHERE worker = $1", worker), query("DELETE FROM workers WHERE id = $1", worker))
 }

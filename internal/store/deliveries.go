@@ -2,11 +2,11 @@ package store
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/protocol"
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -28,7 +28,6 @@ func isUnfinished(id string) string {
 // Row is a stored delivery. Until it is filled, its Event and Format hold only their keys.
 type Row struct {
 	webhook.Delivery
-	Weight        int
 	BehindAnother bool
 	ReplayedAt    time.Time
 	ErrorCode     wire.ErrorCode
@@ -41,8 +40,8 @@ type Row struct {
 	Tenant *Tenant
 }
 
-func rowsInto(s statement, rows *[]*Row) statement {
-	return s.each(func(scan scanner) error {
+func rowsInto(s db.Statement, rows *[]*Row) db.Statement {
+	return s.Each(func(scan db.Scanner) error {
 		r := &Row{Delivery: webhook.Delivery{Event: new(webhook.Event), Format: new(webhook.Format)}}
 		var dueAt int64
 		err := scan(&r.ID, &r.Event.Tenant, &r.Event.Key, &r.EndpointKey, &r.Format.ID, &r.ReplayOf, &r.Status, &r.Attempts,
@@ -55,8 +54,8 @@ func rowsInto(s statement, rows *[]*Row) statement {
 	})
 }
 
-func loadRows(deliveries []webhook.ID, rows *[]*Row) statement {
-	return rowsInto(bulk(selectRows+"input i"+withRows, ids("id", deliveries, itself)), rows)
+func loadRows(deliveries []webhook.ID, rows *[]*Row) db.Statement {
+	return rowsInto(db.Bulk(selectRows+"input i"+withRows, db.IDs("id", deliveries, itself)), rows)
 }
 
 // Endpoint returns the endpoint of a filled row, or nil if it is deleted.
@@ -67,75 +66,11 @@ func (r *Row) AttemptID() protocol.AttemptID {
 	return protocol.AttemptID{Delivery: r.ID, Attempts: r.Attempts}
 }
 
-// fill gives rows their events, formats and current tenants, reading each once. It drops a row
-// whose event or endpoint has just been erased.
-func (s *Store) fill(ctx context.Context, rows []*Row) ([]*Row, error) {
-	if len(rows) == 0 {
-		return nil, nil
-	}
-	events, tenants := map[eventRef]*webhook.Event{}, map[string]*Tenant{}
-	for _, r := range rows {
-		events[eventRef{r.Event.Tenant, r.Event.Key}], tenants[r.Event.Tenant] = nil, nil
-	}
-	var loaded []*webhook.Event
-	versions := map[string]webhook.ID{}
-	err := s.db.read(ctx, loadEvents(slices.Collect(maps.Keys(events)), &loaded), versionsInto(slices.Collect(maps.Keys(tenants)), versions))
-	if err != nil {
-		return nil, err
-	}
-	for _, event := range loaded {
-		events[eventRef{event.Tenant, event.Key}] = event
-	}
-	for id := range tenants {
-		if tenants[id], err = s.TenantAt(ctx, id, versions[id]); err != nil {
-			return nil, err
-		}
-	}
-	var outdated []*Row
-	for _, r := range rows {
-		r.Tenant, r.Event = tenants[r.Event.Tenant], events[eventRef{r.Event.Tenant, r.Event.Key}]
-		if endpoint := r.Endpoint(); endpoint != nil && endpoint.Format.ID == r.Format.ID {
-			r.EndpointID, r.Format = endpoint.ID, endpoint.Format
-		} else {
-			outdated = append(outdated, r)
-		}
-	}
-	if err := s.fillOldFormats(ctx, outdated); err != nil {
-		return nil, err
-	}
-	return slices.DeleteFunc(rows, func(r *Row) bool { return r.Event == nil || r.EndpointID == "" }), nil
-}
-
-func (s *Store) fillOldFormats(ctx context.Context, rows []*Row) error {
-	if len(rows) == 0 {
-		return nil
-	}
-	byFormat := map[webhook.ID][]*Row{}
-	for _, r := range rows {
-		byFormat[r.Format.ID] = append(byFormat[r.Format.ID], r)
-	}
-	return s.db.read(ctx, bulk(`SELECT f.id, f.profile, f.template, e.id
-		FROM input i JOIN formats f ON f.id = i.id JOIN endpoints e ON e.key = f.endpoint_key`,
-		ids("id", slices.Collect(maps.Keys(byFormat)), itself)).each(func(scan scanner) error {
-		var id webhook.ID
-		var profile, endpointID string
-		var template []byte
-		if err := scan(&id, &profile, &template, &endpointID); err != nil {
-			return err
-		}
-		format, err := s.format(id, profile, template)
-		for _, r := range byFormat[id] {
-			r.EndpointID, r.Format = endpointID, format
-		}
-		return err
-	}))
-}
-
 // Delivery returns one of a tenant's deliveries, filled.
-func (s *Store) Delivery(ctx context.Context, tenant, id string) (*Row, error) {
+func (s *Log) Delivery(ctx context.Context, tenant, id string) (*Row, error) {
 	key, _ := webhook.ParseID(id)
 	var rows []*Row
-	if err := s.db.read(ctx, loadRows([]webhook.ID{key}, &rows)); err != nil {
+	if err := s.db.Read(ctx, "load a delivery", loadRows([]webhook.ID{key}, &rows)); err != nil {
 		return nil, err
 	}
 	rows, err := s.fill(ctx, slices.DeleteFunc(rows, func(r *Row) bool { return tenant != webhook.AllTenants && r.Event.Tenant != tenant }))
@@ -146,22 +81,4 @@ func (s *Store) Delivery(ctx context.Context, tenant, id string) (*Row, error) {
 		return nil, webhook.NotFound("delivery", id)
 	}
 	return rows[0], nil
-}
-
-// MakeDue brings forward the next attempt of an unfinished delivery, or gives a dead letter one
-// more. It reports false if the row has changed since it was read.
-func (s *Store) MakeDue(ctx context.Context, r *Row, now time.Time) (bool, error) {
-	const unchanged = " WHERE id = $1 AND status = $2"
-	var changed webhook.ID
-	statements := []statement{query(`UPDATE outstanding SET due_at = $3, status = 'retrying', last_chance = true, finished_at = NULL, crashes = 0`+
-		unchanged+" RETURNING id", r.ID, string(r.Status), now).into(&changed)}
-	if r.Status.Unfinished() {
-		statements = []statement{
-			query(`UPDATE outstanding SET due_at = CASE WHEN due_at > $3 AND due_at < `+behindAnotherSQL+` THEN $3 ELSE due_at END`+
-				unchanged+" RETURNING id", r.ID, string(r.Status), now).into(&changed),
-			query("UPDATE turns SET due_at = $2 WHERE delivery_id = $1 AND due_at > $2", r.ID, now),
-		}
-	}
-	err := s.db.write(ctx, statements...)
-	return !changed.IsZero(), err
 }

@@ -1,23 +1,27 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/recapito-dev/recapito/internal/protocol"
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
 const (
-	endpointColumns = "e.key, e.tenant, e.id, e.version, e.sealed, f.id, f.profile, f.template"
-	selectEndpoints = "SELECT " + endpointColumns + " FROM endpoints e JOIN formats f ON f.id = e.format_id"
+	endpointColumns = "e.key, e.tenant, e.id, e.version, e.sealed, e.format_id, coalesce(f.profile, '(missing)'), f.template"
+	selectEndpoints = "SELECT " + endpointColumns + " FROM endpoints e LEFT JOIN formats f ON f.id = e.format_id"
 )
 
-func (s *Store) endpointsInto(st statement, endpoints *[]*webhook.Endpoint) statement {
-	return st.each(func(scan scanner) (err error) {
+// endpointsInto marks an endpoint that cannot be read, so that it holds up no other.
+func (s *Config) endpointsInto(st db.Statement, endpoints *[]*webhook.Endpoint) db.Statement {
+	return st.Each(func(scan db.Scanner) error {
 		e := new(webhook.Endpoint)
 		var sealed, template []byte
 		var formatID webhook.ID
@@ -25,39 +29,40 @@ func (s *Store) endpointsInto(st statement, endpoints *[]*webhook.Endpoint) stat
 		if err := scan(&e.Key, &e.Tenant, &e.ID, &e.Version, &sealed, &formatID, &profile, &template); err != nil {
 			return err
 		}
-		if e.Format, err = s.format(formatID, profile, template); err != nil {
-			return err
-		}
+		e.Format, e.Deleted = s.format(formatID, profile, template), sealed == nil
 		*endpoints = append(*endpoints, e)
-		if e.Deleted = sealed == nil; e.Deleted {
+		if e.Deleted {
 			return nil
 		}
-		document, err := s.sealer.open(e.Tenant, sealed)
-		if err != nil {
-			return err
+		document, err := s.sealer.Open(e.Tenant, sealed)
+		if err = cmp.Or(err, e.Format.Damage); err == nil {
+			err = json.Unmarshal(document, e, webhook.Verbatim)
 		}
-		return json.Unmarshal(document, e, webhook.Verbatim)
+		if err != nil {
+			slog.Error("an endpoint's stored settings cannot be read; its deliveries wait", "tenant", e.Tenant, "endpoint", e.ID, "error", err)
+			e.MarkUnreadable()
+		}
+		return nil
 	})
 }
 
-func (s *Store) format(id webhook.ID, profile string, template []byte) (*webhook.Format, error) {
-	if format, ok := s.formats.Get(id); ok {
-		return format, nil
+func (s *Config) format(id webhook.ID, profile string, template []byte) *webhook.Format {
+	format, ok := s.formats.Get(id)
+	if !ok {
+		if format = webhook.StoredFormat(id, profile, template); format.Damage == nil {
+			s.formats.Add(id, format)
+		}
 	}
-	format, err := webhook.NewFormat(id, profile, template)
-	if err == nil {
-		s.formats.Add(id, format)
-	}
-	return format, err
+	return format
 }
 
 // CreateEndpoint stores a new endpoint.
-func (s *Store) CreateEndpoint(ctx context.Context, e *webhook.Endpoint) error {
-	return s.db.transact(ctx, func(run runner) error {
+func (s *Config) CreateEndpoint(ctx context.Context, e *webhook.Endpoint) error {
+	return s.db.Transact(ctx, "create an endpoint", func(run db.Runner) error {
 		var count, taken int
 		if err := run(ctx, touchTenant(e.Tenant),
-			query("SELECT count(*), count(CASE WHEN id = $2 THEN 1 END) FROM endpoints WHERE tenant = $1 AND sealed IS NOT NULL", e.Tenant, e.ID).
-				into(&count, &taken)); err != nil {
+			db.Query("SELECT count(*), count(CASE WHEN id = $2 THEN 1 END) FROM endpoints WHERE tenant = $1 AND sealed IS NOT NULL", e.Tenant, e.ID).
+				Into(&count, &taken)); err != nil {
 			return err
 		}
 		if taken > 0 {
@@ -72,11 +77,11 @@ func (s *Store) CreateEndpoint(ctx context.Context, e *webhook.Endpoint) error {
 
 // EditEndpoint calls edit on the endpoint's current state, under a lock, and stores the result.
 // If edit gives it a DisabledReason, notify says whether a notice is raised.
-func (s *Store) EditEndpoint(ctx context.Context, tenant, id string, notify bool, edit func(*webhook.Endpoint) error) (*webhook.Endpoint, error) {
+func (s *Config) EditEndpoint(ctx context.Context, tenant, id string, notify bool, edit func(*webhook.Endpoint) error) (*webhook.Endpoint, error) {
 	var found []*webhook.Endpoint
-	err := s.db.transact(ctx, func(run runner) error {
+	err := s.db.Transact(ctx, "edit an endpoint", func(run db.Runner) error {
 		if err := run(ctx, touchTenant(tenant),
-			s.endpointsInto(query(selectEndpoints+" WHERE e.tenant = $1 AND e.id = $2 AND e.sealed IS NOT NULL", tenant, id), &found)); err != nil {
+			s.endpointsInto(db.Query(selectEndpoints+" WHERE e.tenant = $1 AND e.id = $2 AND e.sealed IS NOT NULL", tenant, id), &found)); err != nil {
 			return err
 		}
 		if len(found) == 0 {
@@ -84,11 +89,13 @@ func (s *Store) EditEndpoint(ctx context.Context, tenant, id string, notify bool
 		}
 		e := found[0]
 		wasActive := e.Active()
-		if err := edit(e); err != nil {
+		if err := edit(e); e.Unreadable && !e.Deleted {
+			return webhook.Conflict("", "%s", webhook.UnreadableReason)
+		} else if err != nil {
 			return err
 		}
 		if notify && wasActive && e.DisabledReason != "" {
-			if err := run(ctx, query("INSERT INTO notices (id, tenant, type, subject) VALUES ($1, $2, $3, $4)",
+			if err := run(ctx, db.Query("INSERT INTO notices (id, tenant, type, subject) VALUES ($1, $2, $3, $4)",
 				webhook.NewID(), tenant, webhook.TypeEndpointDisabled, e.Key)); err != nil {
 				return err
 			}
@@ -102,8 +109,8 @@ func (s *Store) EditEndpoint(ctx context.Context, tenant, id string, notify bool
 }
 
 // SwitchOff switches an endpoint off for a reason of Recapito's, unless it has been edited since it was judged.
-func (s *Store) SwitchOff(ctx context.Context, judged *webhook.Endpoint, reason string, notify bool) (protocol.Notification, error) {
-	e, err := s.EditEndpoint(ctx, judged.Tenant, judged.ID, notify, func(e *webhook.Endpoint) error {
+func (s *RunQueue) SwitchOff(ctx context.Context, judged *webhook.Endpoint, reason string, notify bool) (protocol.Notification, error) {
+	e, err := s.config.EditEndpoint(ctx, judged.Tenant, judged.ID, notify, func(e *webhook.Endpoint) error {
 		if e.Key != judged.Key || e.Version != judged.Version {
 			return webhook.Conflict("", "the endpoint has been edited")
 		}
@@ -118,7 +125,7 @@ func (s *Store) SwitchOff(ctx context.Context, judged *webhook.Endpoint, reason 
 	return protocol.Edited(e), nil
 }
 
-func (s *Store) saveEndpoint(ctx context.Context, run runner, e *webhook.Endpoint) error {
+func (s *Config) saveEndpoint(ctx context.Context, run db.Runner, e *webhook.Endpoint) error {
 	e.Version++
 	e.UpdatedAt = time.Now()
 	var sealed any
@@ -127,22 +134,22 @@ func (s *Store) saveEndpoint(ctx context.Context, run runner, e *webhook.Endpoin
 		if err != nil {
 			return err
 		}
-		sealed = s.sealer.seal(e.Tenant, document)
+		sealed = s.sealer.Seal(e.Tenant, document)
 	}
 	return run(ctx,
-		query("INSERT INTO formats (id, endpoint_key, profile, template) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+		db.Query("INSERT INTO formats (id, endpoint_key, profile, template) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
 			e.Format.ID, e.Key, e.Format.Profile.Name, e.Format.Template),
-		query(`INSERT INTO endpoints (key, tenant, id, version, format_id, sealed) VALUES ($1, $2, $3, $4, $5, $6)
+		db.Query(`INSERT INTO endpoints (key, tenant, id, version, format_id, sealed) VALUES ($1, $2, $3, $4, $5, $6)
 			ON CONFLICT (key) DO UPDATE SET version = excluded.version, format_id = excluded.format_id, sealed = excluded.sealed`,
 			e.Key, e.Tenant, e.ID, e.Version, e.Format.ID, sealed))
 }
 
 // EndpointKeys returns the keys of every endpoint, live or deleted, that has had this id.
-func (s *Store) EndpointKeys(ctx context.Context, tenant, id string) (keys []webhook.ID, err error) {
-	st := query("SELECT key FROM endpoints WHERE tenant = $1 AND id = $2", tenant, id)
+func (s *Config) EndpointKeys(ctx context.Context, tenant, id string) (keys []webhook.ID, err error) {
+	st := db.Query("SELECT key FROM endpoints WHERE tenant = $1 AND id = $2", tenant, id)
 	if tenant == webhook.AllTenants {
-		st = query("SELECT key FROM endpoints WHERE id = $1", id)
+		st = db.Query("SELECT key FROM endpoints WHERE id = $1", id)
 	}
-	err = s.db.browse(ctx, collect(st, &keys))
+	err = s.db.Browse(ctx, "look up an endpoint", db.Collect(st, &keys))
 	return keys, err
 }

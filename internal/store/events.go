@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/klauspost/compress/s2"
 
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -26,61 +29,64 @@ type eventRef struct {
 	key    webhook.ID
 }
 
-func eventRefColumns(refs []eventRef) []column {
-	return []column{
-		texts("tenant", refs, func(r eventRef) string { return r.tenant }),
-		ids("key", refs, func(r eventRef) webhook.ID { return r.key }),
+func eventRefColumns(refs []eventRef) []db.Column {
+	return []db.Column{
+		db.Texts("tenant", refs, func(r eventRef) string { return r.tenant }),
+		db.IDs("key", refs, func(r eventRef) webhook.ID { return r.key }),
 	}
 }
 
-func insertEvents(events []*webhook.Event) statement {
+func insertEvents(events []*webhook.Event) db.Statement {
 	type row = *webhook.Event
 	var packed []byte // each row is sent on before the next is packed
-	return bulk(`INSERT INTO events (key, tenant, type, own_id, idempotency_key, digest, ordering_key, labels, deliver_at, is_test, trace, size, data)
+	return db.Bulk(`INSERT INTO events (key, tenant, type, own_id, idempotency_key, digest, ordering_key, labels, deliver_at, is_test, trace, size, data)
 		SELECT key, tenant, type, nullif(own_id, ''), nullif(idempotency_key, ''), digest, ordering_key, nullif(labels, '{}'), deliver_at, is_test, trace, size, data
 		FROM input`,
-		ids("key", events, func(e row) webhook.ID { return e.Key }),
-		texts("tenant", events, func(e row) string { return e.Tenant }),
-		texts("type", events, func(e row) string { return e.Type }),
-		texts("own_id", events, func(e row) string { return e.OwnID }),
-		texts("idempotency_key", events, func(e row) string { return e.IdempotencyKey }),
-		blobs("digest", events, func(e row) []byte { return e.Digest }),
-		texts("ordering_key", events, func(e row) string { return e.OrderingKey }),
-		texts("labels", events, func(e row) string { return string(webhook.EncodeLabels(e.Labels)) }),
-		times("deliver_at", events, func(e row) time.Time { return e.DeliverAt }),
-		flags("is_test", events, func(e row) bool { return e.IsTest }),
-		texts("trace", events, func(e row) string { return e.Trace }),
-		numbers("size", events, func(e row) int { return len(e.Data) }),
-		blobs("data", events, func(e row) []byte {
+		db.IDs("key", events, func(e row) webhook.ID { return e.Key }),
+		db.Texts("tenant", events, func(e row) string { return e.Tenant }),
+		db.Texts("type", events, func(e row) string { return e.Type }),
+		db.Texts("own_id", events, func(e row) string { return e.OwnID }),
+		db.Texts("idempotency_key", events, func(e row) string { return e.IdempotencyKey }),
+		db.Blobs("digest", events, func(e row) []byte { return e.Digest }),
+		db.Texts("ordering_key", events, func(e row) string { return e.OrderingKey }),
+		db.Texts("labels", events, func(e row) string { return string(webhook.EncodeLabels(e.Labels)) }),
+		db.Times("deliver_at", events, func(e row) time.Time { return e.DeliverAt }),
+		db.Flags("is_test", events, func(e row) bool { return e.IsTest }),
+		db.Texts("trace", events, func(e row) string { return e.Trace }),
+		db.Numbers("size", events, func(e row) int { return len(e.Data) }),
+		db.Blobs("data", events, func(e row) []byte {
 			packed = s2.EncodeSnappy(packed[:cap(packed)], e.Data)
 			return packed
 		}))
 }
 
-func eventsInto(s statement, events *[]*webhook.Event) statement {
-	return s.each(func(scan scanner) error {
+func eventsInto(s db.Statement, events *[]*webhook.Event) db.Statement {
+	return s.Each(func(scan db.Scanner) error {
 		e := new(webhook.Event)
 		var labels string
-		if err := scan(&e.Key, &e.Tenant, &e.Type, &e.OwnID, &e.IdempotencyKey, &e.OrderingKey, &labels, &e.DeliverAt, &e.IsTest, &e.Trace, (*snappy)(&e.Data)); err != nil {
+		if err := scan(&e.Key, &e.Tenant, &e.Type, &e.OwnID, &e.IdempotencyKey, &e.OrderingKey, &labels, &e.DeliverAt, &e.IsTest, &e.Trace, (*packedData)(e)); err != nil {
 			return err
 		}
 		*events = append(*events, e)
-		if labels == "" {
-			return nil
+		if labels != "" && json.Unmarshal([]byte(labels), &e.Labels) != nil {
+			e.Damage = errors.New("the event's stored labels cannot be read")
 		}
-		return json.Unmarshal([]byte(labels), &e.Labels)
+		if e.Damage != nil {
+			slog.Error("a stored event cannot be read; its attempts fail", "tenant", e.Tenant, "event", e.PublicID(), "error", e.Damage)
+		}
+		return nil
 	})
 }
 
-func loadEvents(refs []eventRef, events *[]*webhook.Event) statement {
-	return eventsInto(bulk("SELECT "+eventColumns+" FROM input i JOIN events e ON e.tenant = i.tenant AND e.key = i.key", eventRefColumns(refs)...), events)
+func loadEvents(refs []eventRef, events *[]*webhook.Event) db.Statement {
+	return eventsInto(db.Bulk("SELECT "+eventColumns+" FROM input i JOIN events e ON e.tenant = i.tenant AND e.key = i.key", eventRefColumns(refs)...), events)
 }
 
 // eventPage loads the events that listing names by tenant, key and size, as far as maxPageBytes.
-func eventPage(ctx context.Context, run runner, listing statement, limit int) (events []*webhook.Event, more bool, err error) {
+func eventPage(ctx context.Context, from db.DB, listing db.Statement, limit int) (events []*webhook.Event, more bool, err error) {
 	var refs []eventRef
 	bytes := 0
-	err = run(ctx, listing.each(func(scan scanner) error {
+	err = from.Browse(ctx, "list events", listing.Each(func(scan db.Scanner) error {
 		var ref eventRef
 		var size int
 		err := scan(&ref.tenant, &ref.key, &size)
@@ -92,28 +98,28 @@ func eventPage(ctx context.Context, run runner, listing statement, limit int) (e
 	if err != nil {
 		return nil, false, err
 	}
-	err = run(ctx, loadEvents(refs, &events))
+	err = from.Read(ctx, "load events", loadEvents(refs, &events))
 	slices.SortFunc(events, func(a, b *webhook.Event) int { return a.Key.Compare(b.Key) })
 	return events, more && len(events) > 0, err
 }
 
 // Events lists a tenant's events, newest first.
-func (s *Store) Events(ctx context.Context, tenant string, before webhook.ID, limit int) (events []*webhook.Event, more bool, err error) {
-	events, more, err = eventPage(ctx, s.db.browse,
-		query("SELECT tenant, key, size FROM events WHERE tenant = $1 AND key < $2 ORDER BY key DESC LIMIT $3", tenant, before, limit+1), limit)
+func (s *Log) Events(ctx context.Context, tenant string, before webhook.ID, limit int) (events []*webhook.Event, more bool, err error) {
+	events, more, err = eventPage(ctx, s.db,
+		db.Query("SELECT tenant, key, size FROM events WHERE tenant = $1 AND key < $2 ORDER BY key DESC LIMIT $3", tenant, before, limit+1), limit)
 	slices.Reverse(events)
 	return events, more, err
 }
 
 // Event returns an event with its deliveries. The id that a replay gave it finds it too.
-func (s *Store) Event(ctx context.Context, tenant, id string) (*webhook.Event, []wire.DeliveryRef, error) {
+func (s *Log) Event(ctx context.Context, tenant, id string) (*webhook.Event, []wire.DeliveryRef, error) {
 	var found []*webhook.Event
 	key := webhook.ParsePrefixedID(webhook.EventPrefix, id)
 	from := "SELECT " + eventColumns + " FROM events e WHERE e.tenant = $1 AND "
-	err := s.db.read(ctx,
-		eventsInto(query(from+"e.own_id = $2", tenant, id), &found),
-		eventsInto(query(from+"e.key = $2", tenant, key), &found),
-		eventsInto(query(from+"e.key = (SELECT event_key FROM deliveries WHERE id = $2 AND replay_of IS NOT NULL)", tenant, key), &found))
+	err := s.db.Read(ctx, "load an event",
+		eventsInto(db.Query(from+"e.own_id = $2", tenant, id), &found),
+		eventsInto(db.Query(from+"e.key = $2", tenant, key), &found),
+		eventsInto(db.Query(from+"e.key = (SELECT event_key FROM deliveries WHERE id = $2 AND replay_of IS NOT NULL)", tenant, key), &found))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -125,14 +131,14 @@ func (s *Store) Event(ctx context.Context, tenant, id string) (*webhook.Event, [
 }
 
 // deliveryRefs returns each event's deliveries in the order they were made.
-func (s *Store) deliveryRefs(ctx context.Context, events []*webhook.Event, condition string) (map[webhook.ID][]wire.DeliveryRef, error) {
+func (s *Log) deliveryRefs(ctx context.Context, events []*webhook.Event, condition string) (map[webhook.ID][]wire.DeliveryRef, error) {
 	refs := map[webhook.ID][]wire.DeliveryRef{}
 	for _, event := range events {
 		refs[event.Key] = []wire.DeliveryRef{}
 	}
-	err := s.db.read(ctx, bulk(`SELECT d.event_key, d.id, e.id FROM input i JOIN deliveries d ON d.event_key = i.key `+condition+`
-		JOIN endpoints e ON e.key = d.endpoint_key`, ids("key", slices.Collect(maps.Keys(refs)), itself)).
-		each(func(scan scanner) error {
+	err := s.db.Read(ctx, "list events' deliveries", db.Bulk(`SELECT d.event_key, d.id, e.id FROM input i JOIN deliveries d ON d.event_key = i.key `+condition+`
+		JOIN endpoints e ON e.key = d.endpoint_key`, db.IDs("key", slices.Collect(maps.Keys(refs)), itself)).
+		Each(func(scan db.Scanner) error {
 			var event, delivery webhook.ID
 			var endpointID string
 			err := scan(&event, &delivery, &endpointID)

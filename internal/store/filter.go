@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -54,7 +55,7 @@ func (c *conditions) addIn(column string, values []webhook.ID) {
 }
 
 // selecting returns a query for the ids of the matching deliveries. In its ending, ID is the column to sort by.
-func (s *Store) selecting(ctx context.Context, f DeliveryFilter, ending string) (statement, error) {
+func (s *Log) selecting(ctx context.Context, f DeliveryFilter, ending string) (db.Statement, error) {
 	var where conditions
 	outstanding := f.Replayable || f.ErrorCode != "" || f.Status != "" && f.Status != wire.Succeeded
 	from, idColumns := "deliveries d", []string{"d.id"}
@@ -96,11 +97,11 @@ func (s *Store) selecting(ctx context.Context, f DeliveryFilter, ending string) 
 	if f.EventID != "" {
 		deliveries, err := s.deliveriesOfEvent(ctx, f.Tenant, f.EventID)
 		if err != nil {
-			return statement{}, err
+			return db.Statement{}, err
 		}
 		where.addIn("d.id", deliveries)
 	}
-	return query("SELECT d.id FROM "+from+" WHERE "+strings.Join(where.terms, " AND ")+" "+strings.ReplaceAll(ending, "ID", idColumns[0]), where.args...), nil
+	return db.Query("SELECT d.id FROM "+from+" WHERE "+strings.Join(where.terms, " AND ")+" "+strings.ReplaceAll(ending, "ID", idColumns[0]), where.args...), nil
 }
 
 // addStatus repeats the conditions of the partial indexes, since the database uses one only if it sees them.
@@ -117,15 +118,15 @@ func addStatus(where *conditions, status wire.Status, outstanding bool) {
 }
 
 // deliveriesOfEvent returns the deliveries that show id as their event's.
-func (s *Store) deliveriesOfEvent(ctx context.Context, tenant, id string) (deliveries []webhook.ID, err error) {
+func (s *Log) deliveriesOfEvent(ctx context.Context, tenant, id string) (deliveries []webhook.ID, err error) {
 	key := webhook.ParsePrefixedID(webhook.EventPrefix, id)
 	const originals = "SELECT d.id FROM events e JOIN deliveries d ON d.event_key = e.key WHERE d.replay_of IS NULL AND e.own_id = $1 AND "
-	byOwnID := query(originals+"e.tenant = $2", id, tenant)
+	byOwnID := db.Query(originals+"e.tenant = $2", id, tenant)
 	if tenant == webhook.AllTenants {
-		byOwnID = query(originals+"e.tenant IN (SELECT id FROM tenants)", id)
+		byOwnID = db.Query(originals+"e.tenant IN (SELECT id FROM tenants)", id)
 	}
-	err = s.db.read(ctx, collect(byOwnID, &deliveries),
-		collect(query("SELECT id FROM deliveries WHERE event_key = $1 AND replay_of IS NULL", key), &deliveries),
-		collect(query("SELECT id FROM deliveries WHERE id = $1 AND replay_of IS NOT NULL", key), &deliveries))
+	err = s.db.Read(ctx, "list an event's deliveries", db.Collect(byOwnID, &deliveries),
+		db.Collect(db.Query("SELECT id FROM deliveries WHERE event_key = $1 AND replay_of IS NULL", key), &deliveries),
+		db.Collect(db.Query("SELECT id FROM deliveries WHERE id = $1 AND replay_of IS NOT NULL", key), &deliveries))
 	return deliveries, err
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -18,10 +19,10 @@ type Figures struct {
 }
 
 // healthInto adds an entry for each endpoint that has had an attempt or a wait.
-func healthInto(endpoints []webhook.ID, health map[webhook.ID]webhook.Health) statement {
-	return bulk(`SELECT h.endpoint_key, h.recent, h.failures, h.failing_since, h.last_success_at, h.waiting_for
-		FROM input i JOIN endpoint_health h ON h.endpoint_key = i.key`, ids("key", endpoints, itself)).
-		each(func(scan scanner) error {
+func healthInto(endpoints []webhook.ID, health map[webhook.ID]webhook.Health) db.Statement {
+	return db.Bulk(`SELECT h.endpoint_key, h.recent, h.failures, h.failing_since, h.last_success_at, h.waiting_for
+		FROM input i JOIN endpoint_health h ON h.endpoint_key = i.key`, db.IDs("key", endpoints, itself)).
+		Each(func(scan db.Scanner) error {
 			var key webhook.ID
 			var h webhook.Health
 			err := scan(&key, &h.Recent, &h.Failures, &h.FailingSince, &h.LastSuccessAt, &h.WaitingFor)
@@ -31,14 +32,14 @@ func healthInto(endpoints []webhook.ID, health map[webhook.ID]webhook.Health) st
 }
 
 // EndpointFigures returns the figures of each endpoint, with its backlog counted up to backlogCap.
-func (s *Store) EndpointFigures(ctx context.Context, endpoints []webhook.ID, backlogCap int) (map[webhook.ID]Figures, error) {
+func (s *RunQueue) EndpointFigures(ctx context.Context, endpoints []webhook.ID, backlogCap int) (map[webhook.ID]Figures, error) {
 	health, figures := map[webhook.ID]webhook.Health{}, map[webhook.ID]Figures{}
-	err := s.db.browse(ctx, healthInto(endpoints, health), bulk(`
+	err := s.db.Browse(ctx, "read endpoints' figures", healthInto(endpoints, health), db.Bulk(`
 		SELECT i.key, (SELECT count(*) FROM (SELECT 1 FROM outstanding d WHERE d.endpoint_key = i.key AND d.due_at IS NOT NULL
 				ORDER BY d.due_at LIMIT `+strconv.Itoa(backlogCap)+`) unfinished),
 			coalesce(f.total, 0), coalesce(f.last_error, '')
-		FROM input i LEFT JOIN filter_errors f ON f.endpoint_key = i.key`, ids("key", endpoints, itself)).
-		each(func(scan scanner) error {
+		FROM input i LEFT JOIN filter_errors f ON f.endpoint_key = i.key`, db.IDs("key", endpoints, itself)).
+		Each(func(scan db.Scanner) error {
 			var key webhook.ID
 			var f Figures
 			err := scan(&key, &f.Backlog, &f.FilterErrors, &f.LastFilterError)
@@ -50,17 +51,17 @@ func (s *Store) EndpointFigures(ctx context.Context, endpoints []webhook.ID, bac
 }
 
 // SaveHealth stores what the leader has seen of endpoints.
-func (s *Store) SaveHealth(ctx context.Context, changed []webhook.EndpointHealth) error {
+func (s *RunQueue) SaveHealth(ctx context.Context, changed []webhook.EndpointHealth) error {
 	type row = webhook.EndpointHealth
-	return s.db.write(ctx, bulk(`
+	return s.db.Write(ctx, "save endpoints' health", db.Bulk(`
 		INSERT INTO endpoint_health (endpoint_key, recent, failures, failing_since, last_success_at, waiting_for)
 		SELECT i.* FROM input i WHERE EXISTS (SELECT 1 FROM endpoints e WHERE e.key = i.key)
 		ON CONFLICT (endpoint_key) DO UPDATE SET recent = excluded.recent, failures = excluded.failures,
 			failing_since = excluded.failing_since, last_success_at = excluded.last_success_at, waiting_for = excluded.waiting_for`,
-		ids("key", changed, func(r row) webhook.ID { return r.Endpoint.Key }),
-		numbers("recent", changed, func(r row) int64 { return r.Recent }),
-		numbers("failures", changed, func(r row) int { return r.Failures }),
-		times("failing_since", changed, func(r row) time.Time { return r.FailingSince }),
-		times("last_success_at", changed, func(r row) time.Time { return r.LastSuccessAt }),
-		texts("waiting_for", changed, func(r row) wire.Wait { return r.WaitingFor })))
+		db.IDs("key", changed, func(r row) webhook.ID { return r.Endpoint.Key }),
+		db.Numbers("recent", changed, func(r row) int64 { return r.Recent }),
+		db.Numbers("failures", changed, func(r row) int { return r.Failures }),
+		db.Times("failing_since", changed, func(r row) time.Time { return r.FailingSince }),
+		db.Times("last_success_at", changed, func(r row) time.Time { return r.LastSuccessAt }),
+		db.Texts("waiting_for", changed, func(r row) wire.Wait { return r.WaitingFor })))
 }

@@ -6,7 +6,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -32,7 +34,7 @@ type firstEntries struct {
 
 func newFirstEntries() *firstEntries { return &firstEntries{byKey: map[publisherKey]*Entry{}} }
 
-func (f *firstEntries) lookups(group []*Publication) []statement {
+func (f *firstEntries) lookups(group []*Publication) []db.Statement {
 	byField := map[string][]publisherKey{}
 	for _, p := range group {
 		for _, entry := range p.Entries {
@@ -41,20 +43,27 @@ func (f *firstEntries) lookups(group []*Publication) []statement {
 			}
 		}
 	}
-	lookup := func(column string, keys []publisherKey) statement {
-		return bulk(`SELECT e.key, e.tenant, coalesce(e.own_id, ''), coalesce(e.idempotency_key, ''), e.digest
+	lookup := func(column string, keys []publisherKey) db.Statement {
+		return db.Bulk(`SELECT e.key, e.tenant, coalesce(e.own_id, ''), coalesce(e.idempotency_key, ''), e.digest
 			FROM input i JOIN events e ON e.tenant = i.tenant AND e.`+column+" = i.value",
-			texts("tenant", keys, func(k publisherKey) string { return k.tenant }),
-			texts("value", keys, func(k publisherKey) string { return k.value })).each(func(scan scanner) error {
+			db.Texts("tenant", keys, func(k publisherKey) string { return k.tenant }),
+			db.Texts("value", keys, func(k publisherKey) string { return k.value })).Each(func(scan db.Scanner) error {
 			e := new(webhook.Event)
 			f.stored = append(f.stored, e)
 			return scan(&e.Key, &e.Tenant, &e.OwnID, &e.IdempotencyKey, &e.Digest)
 		})
 	}
-	return []statement{lookup("own_id", byField["id"]), lookup("idempotency_key", byField["idempotencyKey"])}
+	return []db.Statement{lookup("own_id", byField["id"]), lookup("idempotency_key", byField["idempotencyKey"])}
 }
 
-func (f *firstEntries) loadAnswers(ctx context.Context, s *Store) error {
+func (f *firstEntries) tenants() (tenants []string) {
+	for _, event := range f.stored {
+		tenants = append(tenants, event.Tenant)
+	}
+	return slices.Compact(tenants)
+}
+
+func (f *firstEntries) loadAnswers(ctx context.Context, s *Log) error {
 	if len(f.stored) == 0 {
 		return nil
 	}

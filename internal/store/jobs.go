@@ -2,10 +2,12 @@ package store
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -44,42 +46,45 @@ type Step struct {
 	Last   bool
 }
 
-func insertJob(job *Job) (statement, error) {
+func insertJob(job *Job) (db.Statement, error) {
 	params, err := json.Marshal(job.Filter)
-	return query("INSERT INTO jobs (id, tenant, kind, status, params, reached, total, done) VALUES ($1, $2, $3, $4, $5, $6, $7, 0)",
+	return db.Query("INSERT INTO jobs (id, tenant, kind, status, params, reached, total, done) VALUES ($1, $2, $3, $4, $5, $6, $7, 0)",
 		job.ID, job.Filter.Tenant, job.Kind, string(job.Status), params, orFirst(job.Filter.After), job.Total), err
 }
 
 // CreateJob stores a new job.
-func (s *Store) CreateJob(ctx context.Context, job *Job) error {
+func (s *Jobs) CreateJob(ctx context.Context, job *Job) error {
 	insert, err := insertJob(job)
 	if err != nil {
 		return err
 	}
-	return s.db.write(ctx, insert)
+	return s.db.Write(ctx, "create a job", insert)
 }
 
 const selectJobs = "SELECT id, kind, status, params, reached, total, done FROM jobs"
 
-func jobsInto(s statement, jobs *[]*Job) statement {
-	return s.each(func(scan scanner) error {
+func jobsInto(s db.Statement, jobs *[]*Job) db.Statement {
+	return s.Each(func(scan db.Scanner) error {
 		job := new(Job)
 		var params []byte
 		var reached webhook.ID
 		if err := scan(&job.ID, &job.Kind, &job.Status, &params, &reached, &job.Total, &job.Done); err != nil {
 			return err
 		}
-		err := json.Unmarshal(params, &job.Filter)
+		if err := json.Unmarshal(params, &job.Filter); err != nil {
+			slog.Error("a stored job cannot be read, and is passed by", "job", job.ID.Prefixed(JobPrefix), "error", err)
+			return nil
+		}
 		job.Filter.After = reached
 		*jobs = append(*jobs, job)
-		return err
+		return nil
 	})
 }
 
 // Job returns one of a tenant's jobs.
-func (s *Store) Job(ctx context.Context, tenant, id string) (*Job, error) {
+func (s *Jobs) Job(ctx context.Context, tenant, id string) (*Job, error) {
 	var jobs []*Job
-	if err := s.db.read(ctx, jobsInto(query(selectJobs+" WHERE id = $1", webhook.ParsePrefixedID(JobPrefix, id)), &jobs)); err != nil {
+	if err := s.db.Read(ctx, "load a job", jobsInto(db.Query(selectJobs+" WHERE id = $1", webhook.ParsePrefixedID(JobPrefix, id)), &jobs)); err != nil {
 		return nil, err
 	}
 	if len(jobs) == 0 || tenant != webhook.AllTenants && jobs[0].Filter.Tenant != tenant {
@@ -89,8 +94,8 @@ func (s *Store) Job(ctx context.Context, tenant, id string) (*Job, error) {
 }
 
 // RunningJobs returns the oldest running job of each tenant, so that no tenant's jobs hold up another's.
-func (s *Store) RunningJobs(ctx context.Context) (jobs []*Job, err error) {
-	err = s.db.read(ctx, jobsInto(query(selectJobs+" WHERE status = 'running' ORDER BY id"), &jobs))
+func (s *Jobs) RunningJobs(ctx context.Context) (jobs []*Job, err error) {
+	err = s.db.Read(ctx, "list the running jobs", jobsInto(db.Query(selectJobs+" WHERE status = 'running' ORDER BY id"), &jobs))
 	seen := map[string]bool{}
 	return slices.DeleteFunc(jobs, func(job *Job) bool {
 		defer func() { seen[job.Filter.Tenant] = true }()
@@ -99,17 +104,17 @@ func (s *Store) RunningJobs(ctx context.Context) (jobs []*Job, err error) {
 }
 
 // StopJob stops a job if it is running. What it has done stays done.
-func (s *Store) StopJob(ctx context.Context, id webhook.ID) error {
-	return s.db.write(ctx, query("UPDATE jobs SET status = $2 WHERE id = $1 AND status = 'running'", id, string(wire.JobStopped)))
+func (s *Jobs) StopJob(ctx context.Context, id webhook.ID) error {
+	return s.db.Write(ctx, "stop a job", db.Query("UPDATE jobs SET status = $2 WHERE id = $1 AND status = 'running'", id, string(wire.JobStopped)))
 }
 
 // inStep commits work together with the job's progress, unless the job has been stopped or moved on meanwhile.
-func (s *Store) inStep(ctx context.Context, step Step, work func(runner) (done int, err error)) error {
-	return s.db.transact(ctx, func(run runner) error {
+func (s *Jobs) inStep(ctx context.Context, step Step, work func(db.Runner) (done int, err error)) error {
+	return s.db.Transact(ctx, "commit a job's step", func(run db.Runner) error {
 		var current webhook.ID
-		if err := run(ctx, lock(historyLock),
-			query("UPDATE jobs SET reached = $3 WHERE id = $1 AND reached = $2 AND status = 'running' RETURNING id",
-				step.Job.ID, step.Job.Filter.After, step.Reached).into(&current)); err != nil || current.IsZero() {
+		if err := run(ctx, db.Lock(db.HistoryLock),
+			db.Query("UPDATE jobs SET reached = $3 WHERE id = $1 AND reached = $2 AND status = 'running' RETURNING id",
+				step.Job.ID, step.Job.Filter.After, step.Reached).Into(&current)); err != nil || current.IsZero() {
 			return err
 		}
 		done, err := work(run)
@@ -121,6 +126,6 @@ func (s *Store) inStep(ctx context.Context, step Step, work func(runner) (done i
 		if step.Last {
 			status, total = wire.JobCompleted, done
 		}
-		return run(ctx, query("UPDATE jobs SET status = $2, total = $3, done = $4 WHERE id = $1", step.Job.ID, string(status), total, done))
+		return run(ctx, db.Query("UPDATE jobs SET status = $2, total = $3, done = $4 WHERE id = $1", step.Job.ID, string(status), total, done))
 	})
 }

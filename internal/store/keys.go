@@ -6,14 +6,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
 
 const selectKeys = "SELECT id, tenant, name, scopes, expires_at FROM api_keys"
 
-func keysInto(s statement, keys *[]webhook.Key) statement {
-	return s.each(func(scan scanner) error {
+func keysInto(s db.Statement, keys *[]webhook.Key) db.Statement {
+	return s.Each(func(scan db.Scanner) error {
 		var key webhook.Key
 		var scopes string
 		err := scan(&key.ID, &key.Tenant, &key.Name, &scopes, &key.ExpiresAt)
@@ -26,17 +27,17 @@ func keysInto(s statement, keys *[]webhook.Key) statement {
 }
 
 // CreateKey stores a tenant key.
-func (s *Store) CreateKey(ctx context.Context, key webhook.Key) error {
+func (s *Config) CreateKey(ctx context.Context, key webhook.Key) error {
 	var scopes strings.Builder
 	for _, scope := range key.Scopes {
 		scopes.WriteString(string(scope) + " ")
 	}
-	return s.db.transact(ctx, func(run runner) error {
+	return s.db.Transact(ctx, "create a key", func(run db.Runner) error {
 		var created webhook.ID
 		err := run(ctx, ensureTenants([]string{key.Tenant}),
-			query(`INSERT INTO api_keys (id, tenant, name, hash, scopes, expires_at) VALUES ($1, $2, $3, $4, $5, $6)
+			db.Query(`INSERT INTO api_keys (id, tenant, name, hash, scopes, expires_at) VALUES ($1, $2, $3, $4, $5, $6)
 				ON CONFLICT (hash) DO NOTHING RETURNING id`,
-				key.ID, key.Tenant, key.Name, key.Hash[:], strings.TrimSpace(scopes.String()), key.ExpiresAt).into(&created))
+				key.ID, key.Tenant, key.Name, key.Hash[:], strings.TrimSpace(scopes.String()), key.ExpiresAt).Into(&created))
 		if err == nil && created.IsZero() {
 			return webhook.Conflict("key", "is already in use; leave it out to have one generated")
 		}
@@ -45,26 +46,26 @@ func (s *Store) CreateKey(ctx context.Context, key webhook.Key) error {
 }
 
 // KeyByHash returns nil when no key has that hash.
-func (s *Store) KeyByHash(ctx context.Context, hash [sha256.Size]byte) (*webhook.Key, error) {
+func (s *Config) KeyByHash(ctx context.Context, hash [sha256.Size]byte) (*webhook.Key, error) {
 	var keys []webhook.Key
-	if err := s.db.read(ctx, keysInto(query(selectKeys+" WHERE hash = $1", hash[:]), &keys)); err != nil || len(keys) == 0 {
+	if err := s.db.Read(ctx, "look up a key", keysInto(db.Query(selectKeys+" WHERE hash = $1", hash[:]), &keys)); err != nil || len(keys) == 0 {
 		return nil, err
 	}
 	return &keys[0], nil
 }
 
 // Keys lists a tenant's keys and live portal links, newest first.
-func (s *Store) Keys(ctx context.Context, tenant string, before webhook.ID, limit int) (keys []webhook.Key, err error) {
-	err = s.db.browse(ctx, keysInto(query(selectKeys+` WHERE tenant = $1 AND id < $2 AND (expires_at IS NULL OR expires_at > $3)
+func (s *Config) Keys(ctx context.Context, tenant string, before webhook.ID, limit int) (keys []webhook.Key, err error) {
+	err = s.db.Browse(ctx, "list keys", keysInto(db.Query(selectKeys+` WHERE tenant = $1 AND id < $2 AND (expires_at IS NULL OR expires_at > $3)
 		ORDER BY id DESC LIMIT $4`, tenant, before, time.Now(), limit), &keys))
 	return keys, err
 }
 
 // DeleteKey revokes a key.
-func (s *Store) DeleteKey(ctx context.Context, tenant, id string) error {
+func (s *Config) DeleteKey(ctx context.Context, tenant, id string) error {
 	var deleted webhook.ID
-	err := s.db.write(ctx, query("DELETE FROM api_keys WHERE tenant = $1 AND id = $2 RETURNING id",
-		tenant, webhook.ParsePrefixedID(webhook.KeyPrefix, id)).into(&deleted))
+	err := s.db.Write(ctx, "revoke a key", db.Query("DELETE FROM api_keys WHERE tenant = $1 AND id = $2 RETURNING id",
+		tenant, webhook.ParsePrefixedID(webhook.KeyPrefix, id)).Into(&deleted))
 	if err == nil && deleted.IsZero() {
 		return webhook.NotFound("key", id)
 	}
@@ -72,10 +73,10 @@ func (s *Store) DeleteKey(ctx context.Context, tenant, id string) error {
 }
 
 // DeleteKeys revokes all of a tenant's keys.
-func (s *Store) DeleteKeys(ctx context.Context, tenant string) error {
-	return s.db.write(ctx, deleteKeys(tenant))
+func (s *Config) DeleteKeys(ctx context.Context, tenant string) error {
+	return s.db.Write(ctx, "revoke a tenant's keys", deleteKeys(tenant))
 }
 
-func deleteKeys(tenant string) statement {
-	return query("DELETE FROM api_keys WHERE tenant = $1", tenant)
+func deleteKeys(tenant string) db.Statement {
+	return db.Query("DELETE FROM api_keys WHERE tenant = $1", tenant)
 }

@@ -6,26 +6,27 @@ import (
 	"math"
 	"slices"
 
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
 // Deliveries lists filled deliveries, newest first.
-func (s *Store) Deliveries(ctx context.Context, f DeliveryFilter, limit int) (rows []*Row, more bool, err error) {
+func (s *Log) Deliveries(ctx context.Context, f DeliveryFilter, limit int) (rows []*Row, more bool, err error) {
 	return s.deliveryPage(ctx, f, "DESC", limit)
 }
 
 // OldestDeliveries lists filled deliveries, oldest first.
-func (s *Store) OldestDeliveries(ctx context.Context, f DeliveryFilter, limit int) (rows []*Row, more bool, err error) {
+func (s *Log) OldestDeliveries(ctx context.Context, f DeliveryFilter, limit int) (rows []*Row, more bool, err error) {
 	return s.deliveryPage(ctx, f, "ASC", limit)
 }
 
-func (s *Store) deliveryPage(ctx context.Context, f DeliveryFilter, direction string, limit int) (rows []*Row, more bool, err error) {
+func (s *Log) deliveryPage(ctx context.Context, f DeliveryFilter, direction string, limit int) (rows []*Row, more bool, err error) {
 	listing, err := s.selecting(ctx, f, fmt.Sprintf("ORDER BY ID %s LIMIT %d", direction, limit+1))
 	if err != nil {
 		return nil, false, err
 	}
-	listing.sql = selectRows + "(" + listing.sql + ") i" + withRows + " ORDER BY i.id " + direction
-	if err := s.db.browse(ctx, rowsInto(listing, &rows)); err != nil {
+	listing.SQL = selectRows + "(" + listing.SQL + ") i" + withRows + " ORDER BY i.id " + direction
+	if err := s.db.Browse(ctx, "list deliveries", rowsInto(listing, &rows)); err != nil {
 		return nil, false, err
 	}
 	count := 0
@@ -41,31 +42,31 @@ func (s *Store) deliveryPage(ctx context.Context, f DeliveryFilter, direction st
 const NoCap = math.MaxInt32
 
 // CountDeliveries counts the matching deliveries, and stops at atMost.
-func (s *Store) CountDeliveries(ctx context.Context, f DeliveryFilter, atMost int) (count int, err error) {
+func (s *Log) CountDeliveries(ctx context.Context, f DeliveryFilter, atMost int) (count int, err error) {
 	matching, err := s.selecting(ctx, f, fmt.Sprintf("LIMIT %d", atMost))
 	if err != nil {
 		return 0, err
 	}
-	matching.sql = "SELECT count(*) FROM (" + matching.sql + ") matching"
-	err = s.db.browse(ctx, matching.into(&count))
+	matching.SQL = "SELECT count(*) FROM (" + matching.SQL + ") matching"
+	err = s.db.Browse(ctx, "count deliveries", matching.Into(&count))
 	return count, err
 }
 
 // Attempts returns the attempts of rows, oldest first: all that the rows count, or only each one's last.
-func (s *Store) Attempts(ctx context.Context, rows []*Row, all bool) (map[webhook.ID][]webhook.Attempt, error) {
+func (s *Log) Attempts(ctx context.Context, rows []*Row, all bool) (map[webhook.ID][]webhook.Attempt, error) {
 	attempts := map[webhook.ID][]webhook.Attempt{}
-	err := s.db.read(ctx, bulk(`
+	err := s.db.Read(ctx, "load attempts", db.Bulk(`
 		SELECT a.delivery_id, a.number, a.url, a.started_at, a.finished_at, a.status_code, a.response_body, a.error_code, a.error_message
 		FROM input i JOIN attempts a ON a.delivery_id = i.id AND a.number BETWEEN i.oldest AND i.newest`,
-		ids("id", rows, func(r *Row) webhook.ID { return r.ID }),
-		numbers("oldest", rows, func(r *Row) int {
+		db.IDs("id", rows, func(r *Row) webhook.ID { return r.ID }),
+		db.Numbers("oldest", rows, func(r *Row) int {
 			if all {
 				return 1
 			}
 			return r.Attempts
 		}),
-		numbers("newest", rows, func(r *Row) int { return r.Attempts })).
-		each(func(scan scanner) error {
+		db.Numbers("newest", rows, func(r *Row) int { return r.Attempts })).
+		Each(func(scan db.Scanner) error {
 			var id webhook.ID
 			var a webhook.Attempt
 			err := scan(&id, &a.Number, &a.URL, &a.StartedAt, &a.FinishedAt, &a.StatusCode, &a.ResponseBody, &a.ErrorCode, &a.ErrorMessage)

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/recapito-dev/recapito/internal/protocol"
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
@@ -16,17 +17,17 @@ type Notice struct {
 }
 
 // noticeDeadLetters raises a notice for each ending that did make a dead letter, unless that was a notice itself.
-func noticeDeadLetters(endings []ending) statement {
-	return bulk(`INSERT INTO notices (id, tenant, type, subject)
+func noticeDeadLetters(endings []ending) db.Statement {
+	return db.Bulk(`INSERT INTO notices (id, tenant, type, subject)
 		SELECT i.notice, d.tenant, '`+webhook.TypeDeadLetter+`', d.id FROM input i JOIN outstanding d ON d.id == i.id
 		WHERE d.status || '' = 'dead_letter' AND d.finished_at = i.ended_at
 			AND d.type NOT IN ('`+webhook.TypeDeadLetter+`', '`+webhook.TypeEndpointDisabled+`')`,
-		append(endingColumns(endings), ids("notice", endings, func(ending) webhook.ID { return webhook.NewID() }))...)
+		append(endingColumns(endings), db.IDs("notice", endings, func(ending) webhook.ID { return webhook.NewID() }))...)
 }
 
 // Notices returns the oldest notices.
-func (s *Store) Notices(ctx context.Context, limit int) (notices []Notice, err error) {
-	err = s.db.read(ctx, query("SELECT id, tenant, type, subject FROM notices ORDER BY id LIMIT $1", limit).each(func(scan scanner) error {
+func (s *Jobs) Notices(ctx context.Context, limit int) (notices []Notice, err error) {
+	err = s.db.Read(ctx, "list notices", db.Query("SELECT id, tenant, type, subject FROM notices ORDER BY id LIMIT $1", limit).Each(func(scan db.Scanner) error {
 		var n Notice
 		err := scan(&n.ID, &n.Tenant, &n.Type, &n.Subject)
 		notices = append(notices, n)
@@ -36,8 +37,8 @@ func (s *Store) Notices(ctx context.Context, limit int) (notices []Notice, err e
 }
 
 // PublishNotices stores the events made from notices, and removes the notices, in one commit.
-func (s *Store) PublishNotices(ctx context.Context, notices []Notice, entries []*Entry) (wakes []protocol.Wake, err error) {
-	err = s.db.write(ctx, append(insertEntries(entries, &wakes),
-		bulk("DELETE FROM notices WHERE id IN (SELECT id FROM input)", ids("id", notices, func(n Notice) webhook.ID { return n.ID })))...)
+func (s *Jobs) PublishNotices(ctx context.Context, notices []Notice, entries []*Entry) (wakes []protocol.Wake, err error) {
+	err = s.db.Write(ctx, "publish notices", append(insertEntries(entries, &wakes),
+		db.Bulk("DELETE FROM notices WHERE id IN (SELECT id FROM input)", db.IDs("id", notices, func(n Notice) webhook.ID { return n.ID })))...)
 	return wakes, err
 }

@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/protocol"
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
 // behindAnother is the due time of a delivery behind another of its ordering key. It keeps the row
-// out of the scheduler's sight, however long the orderingGroup is.
+// out of the scheduler's sight, however long the group is.
 const (
 	behindAnother    = math.MaxInt64
 	behindAnotherSQL = "9223372036854775807"
@@ -25,57 +26,57 @@ type orderingGroup struct {
 
 // lockOrderingGroups makes joining and leaving take turns. Without it, a delivery could join behind one
 // that is just leaving, and neither commit would see that it is now first.
-func lockOrderingGroups(ordered []*webhook.Delivery) statement {
+func lockOrderingGroups(ordered []*webhook.Delivery) db.Statement {
 	endpoints := map[webhook.ID]bool{}
 	for _, d := range ordered {
 		endpoints[d.EndpointKey] = true
 	}
-	locking := bulk("SELECT pg_advisory_xact_lock(uuid_hash_extended(key, 0)) FROM input",
-		ids("key", slices.SortedFunc(maps.Keys(endpoints), webhook.ID.Compare), itself))
-	locking.postgresOnly = true
+	locking := db.Bulk("SELECT pg_advisory_xact_lock(uuid_hash_extended(key, 0)) FROM input",
+		db.IDs("key", slices.SortedFunc(maps.Keys(endpoints), webhook.ID.Compare), itself))
+	locking.PostgresOnly = true
 	return locking
 }
 
-func joinOrderingGroups(ordered []*webhook.Delivery, wakes *[]protocol.Wake) []statement {
+func joinOrderingGroups(ordered []*webhook.Delivery, wakes *[]protocol.Wake) []db.Statement {
 	type row = *webhook.Delivery
-	return []statement{
+	return []db.Statement{
 		lockOrderingGroups(ordered),
-		bulk("INSERT INTO turns (delivery_id, endpoint_key, ordering_key, due_at) SELECT * FROM input",
-			ids("delivery_id", ordered, func(d row) webhook.ID { return d.ID }),
-			ids("endpoint_key", ordered, func(d row) webhook.ID { return d.EndpointKey }),
-			texts("ordering_key", ordered, func(d row) string { return d.Event.OrderingKey }),
-			times("due_at", ordered, func(d row) time.Time { return d.DueAt })),
+		db.Bulk("INSERT INTO turns (delivery_id, endpoint_key, ordering_key, due_at) SELECT * FROM input",
+			db.IDs("delivery_id", ordered, func(d row) webhook.ID { return d.ID }),
+			db.IDs("endpoint_key", ordered, func(d row) webhook.ID { return d.EndpointKey }),
+			db.Texts("ordering_key", ordered, func(d row) string { return d.Event.OrderingKey }),
+			db.Times("due_at", ordered, func(d row) time.Time { return d.DueAt })),
 		makeFirstDue(ordered, wakes),
 	}
 }
 
-// leaveOrderingGroups takes those of ordered that have finished out of orderingGroup. It must follow lockOrderingGroups.
-func leaveOrderingGroups(ordered []*webhook.Delivery, wakes *[]protocol.Wake) []statement {
-	return []statement{
-		bulk("DELETE FROM turns WHERE delivery_id IN (SELECT id FROM input) AND NOT "+isUnfinished("turns.delivery_id"), deliveryIDs(ordered)),
+// leaveOrderingGroups takes those of ordered that have finished out of their groups. It must follow lockOrderingGroups.
+func leaveOrderingGroups(ordered []*webhook.Delivery, wakes *[]protocol.Wake) []db.Statement {
+	return []db.Statement{
+		db.Bulk("DELETE FROM turns WHERE delivery_id IN (SELECT id FROM input) AND NOT "+isUnfinished("turns.delivery_id"), deliveryIDs(ordered)),
 		makeFirstDue(ordered, wakes),
 	}
 }
 
-func makeFirstDue(ordered []*webhook.Delivery, wakes *[]protocol.Wake) statement {
+func makeFirstDue(ordered []*webhook.Delivery, wakes *[]protocol.Wake) db.Statement {
 	distinct := map[orderingGroup]bool{}
 	for _, d := range ordered {
 		distinct[orderingGroup{d.EndpointKey, d.Event.OrderingKey}] = true
 	}
 	groups, now := slices.Collect(maps.Keys(distinct)), time.Now()
-	return wakesInto(bulk(`
+	return wakesInto(db.Bulk(`
 		UPDATE outstanding SET due_at = (SELECT CASE WHEN t.due_at > head.now THEN t.due_at ELSE head.now END FROM turns t WHERE t.delivery_id = outstanding.id)
 		FROM (SELECT i.now, (SELECT delivery_id FROM turns
 			WHERE endpoint_key = i.endpoint_key AND ordering_key = i.ordering_key ORDER BY seq LIMIT 1) AS id FROM input i) head
 		WHERE outstanding.id == head.id AND coalesce(outstanding.due_at, 0) = `+behindAnotherSQL+`
 		RETURNING outstanding.endpoint_key, outstanding.due_at`,
-		ids("endpoint_key", groups, func(l orderingGroup) webhook.ID { return l.endpoint }),
-		texts("ordering_key", groups, func(l orderingGroup) string { return l.orderingKey }),
-		times("now", groups, func(orderingGroup) time.Time { return now })), wakes)
+		db.IDs("endpoint_key", groups, func(l orderingGroup) webhook.ID { return l.endpoint }),
+		db.Texts("ordering_key", groups, func(l orderingGroup) string { return l.orderingKey }),
+		db.Times("now", groups, func(orderingGroup) time.Time { return now })), wakes)
 }
 
-func wakesInto(s statement, wakes *[]protocol.Wake) statement {
-	return s.each(func(scan scanner) error {
+func wakesInto(s db.Statement, wakes *[]protocol.Wake) db.Statement {
+	return s.Each(func(scan db.Scanner) error {
 		var wake protocol.Wake
 		err := scan(&wake.Endpoint, &wake.DueAt)
 		*wakes = append(*wakes, wake)
@@ -83,6 +84,6 @@ func wakesInto(s statement, wakes *[]protocol.Wake) statement {
 	})
 }
 
-func deliveryIDs(deliveries []*webhook.Delivery) column {
-	return ids("id", deliveries, func(d *webhook.Delivery) webhook.ID { return d.ID })
+func deliveryIDs(deliveries []*webhook.Delivery) db.Column {
+	return db.IDs("id", deliveries, func(d *webhook.Delivery) webhook.ID { return d.ID })
 }

@@ -6,18 +6,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
 
-// Totals are over all tenants.
-type Totals struct {
-	Backlog, DeadLetters int
-	MostOverdue          time.Duration
-}
-
 // Totals counts what the metrics show.
-func (s *Store) Totals(ctx context.Context, now time.Time) (totals Totals, err error) {
+func (s *RunQueue) Totals(ctx context.Context, now time.Time) (totals protocol.Totals, err error) {
 	backlogs, err := s.Backlogs(ctx)
 	if err != nil {
 		return totals, err
@@ -27,39 +23,39 @@ func (s *Store) Totals(ctx context.Context, now time.Time) (totals Totals, err e
 			totals.MostOverdue = max(totals.MostOverdue, now.Sub(time.UnixMilli(backlog.DueAt)))
 		}
 	}
-	if totals.DeadLetters, err = s.CountDeliveries(ctx, DeliveryFilter{Tenant: webhook.AllTenants, Status: wire.DeadLetter}, NoCap); err != nil {
+	if totals.DeadLetters, err = s.log.CountDeliveries(ctx, DeliveryFilter{Tenant: webhook.AllTenants, Status: wire.DeadLetter}, NoCap); err != nil {
 		return totals, err
 	}
-	err = s.db.browse(ctx, query("SELECT count(*) FROM outstanding WHERE due_at IS NOT NULL").into(&totals.Backlog))
+	err = s.db.Browse(ctx, "count the backlog", db.Query("SELECT count(*) FROM outstanding WHERE due_at IS NOT NULL").Into(&totals.Backlog))
 	return totals, err
 }
 
 // FailingEndpoints returns the endpoints whose last attempt failed, the longest failing first.
-func (s *Store) FailingEndpoints(ctx context.Context, tenant string, limit int) (endpoints []*webhook.Endpoint, err error) {
-	err = s.db.browse(ctx, s.endpointsInto(query(selectEndpoints+` JOIN endpoint_health h ON h.endpoint_key = e.key
+func (s *Log) FailingEndpoints(ctx context.Context, tenant string, limit int) (endpoints []*webhook.Endpoint, err error) {
+	err = s.db.Browse(ctx, "list failing endpoints", s.config.endpointsInto(db.Query(selectEndpoints+` JOIN endpoint_health h ON h.endpoint_key = e.key
 		WHERE h.failures > 0 AND e.sealed IS NOT NULL AND $1 IN (e.tenant, '*') ORDER BY h.failing_since LIMIT $2`, tenant, limit), &endpoints))
 	return endpoints, err
 }
 
 // AddToCounters adds to the counts that the console's charts show.
-func (s *Store) AddToCounters(ctx context.Context, counts map[webhook.Counter]int) error {
+func (s *Log) AddToCounters(ctx context.Context, counts map[webhook.Counter]int) error {
 	type row = webhook.Counter
 	counters := slices.Collect(maps.Keys(counts))
-	return s.db.write(ctx, bulk(`INSERT INTO tallies (tenant, period, starts_at, series, total)
+	return s.db.Write(ctx, "add to the console's counters", db.Bulk(`INSERT INTO tallies (tenant, period, starts_at, series, total)
 		SELECT * FROM input i WHERE i.tenant = '*' OR EXISTS (SELECT 1 FROM endpoints e WHERE e.tenant = i.tenant AND e.sealed IS NOT NULL)
 		ON CONFLICT (tenant, period, starts_at, series) DO UPDATE SET total = tallies.total + excluded.total`,
-		texts("tenant", counters, func(t row) string { return t.Tenant }),
-		numbers("period", counters, func(t row) int64 { return t.Period.Milliseconds() }),
-		numbers("starts_at", counters, func(t row) int64 { return t.StartsAt }),
-		numbers("series", counters, func(t row) int { return int(t.Series) }),
-		numbers("total", counters, func(t row) int { return counts[t] })))
+		db.Texts("tenant", counters, func(t row) string { return t.Tenant }),
+		db.Numbers("period", counters, func(t row) int64 { return t.Period.Milliseconds() }),
+		db.Numbers("starts_at", counters, func(t row) int64 { return t.StartsAt }),
+		db.Numbers("series", counters, func(t row) int { return int(t.Series) }),
+		db.Numbers("total", counters, func(t row) int { return counts[t] })))
 }
 
 // Counters returns a tenant's counts for the periods that start at since or later.
-func (s *Store) Counters(ctx context.Context, tenant string, period time.Duration, since time.Time) (map[webhook.Counter]int, error) {
+func (s *Log) Counters(ctx context.Context, tenant string, period time.Duration, since time.Time) (map[webhook.Counter]int, error) {
 	counts := map[webhook.Counter]int{}
-	err := s.db.browse(ctx, query("SELECT starts_at, series, total FROM tallies WHERE tenant = $1 AND period = $2 AND starts_at >= $3",
-		tenant, period.Milliseconds(), since).each(func(scan scanner) error {
+	err := s.db.Browse(ctx, "read the console's counters", db.Query("SELECT starts_at, series, total FROM tallies WHERE tenant = $1 AND period = $2 AND starts_at >= $3",
+		tenant, period.Milliseconds(), since).Each(func(scan db.Scanner) error {
 		counter, total := webhook.Counter{Tenant: tenant, Period: period}, 0
 		err := scan(&counter.StartsAt, &counter.Series, &total)
 		counts[counter] = total
@@ -68,6 +64,6 @@ func (s *Store) Counters(ctx context.Context, tenant string, period time.Duratio
 	return counts, err
 }
 
-func removeOldCounters(now time.Time) statement {
-	return query("DELETE FROM tallies WHERE starts_at + period * $1 < $2", webhook.CounterPeriodsKept, now)
+func removeOldCounters(now time.Time) db.Statement {
+	return db.Query("DELETE FROM tallies WHERE starts_at + period * $1 < $2", webhook.CounterPeriodsKept, now)
 }

@@ -2,12 +2,14 @@ package store
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/protocol"
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -46,35 +48,39 @@ func (*StaleError) Error() string { return "the tenant's endpoints have changed"
 // Publish commits together those of group that it does not refuse, and returns the endpoints
 // that now have work. A row fault can mean that another process took an idempotency key meanwhile:
 // the next call will find its event.
-func (s *Store) Publish(ctx context.Context, group []*Publication) ([]protocol.Wake, error) {
+func (s *RunQueue) Publish(ctx context.Context, group []*Publication, timeout time.Duration) ([]protocol.Wake, error) {
 	copies, versions := map[*Tenant]bool{}, map[string]webhook.ID{}
 	for _, p := range group {
 		copies[p.Tenant], versions[p.Tenant.ID] = true, p.Tenant.Version
 	}
 	// Nearly always no endpoint has changed and no key is a repeat. Then one round trip is enough.
-	var wakes []protocol.Wake
 	var surprised bool
-	hoped := newFirstEntries()
-	guards := unless(&surprised, append(hoped.lookups(group), outdated(slices.Collect(maps.Keys(copies))))...)
-	if err := s.db.write(ctx, append(guards, insertAdmitted(group, versions, hoped, &wakes)...)...); err != nil || !surprised {
+	firsts := newFirstEntries()
+	guards := db.Unless(&surprised, append(firsts.lookups(group), outdated(slices.Collect(maps.Keys(copies))))...)
+	wakes, err := s.commit(ctx, timeout, guards, group, versions, firsts)
+	if err != nil || !surprised {
 		return wakes, err
 	}
 
 	firsts, current := newFirstEntries(), map[string]webhook.ID{}
-	if err := s.db.read(ctx, append(firsts.lookups(group), versionsInto(slices.Collect(maps.Keys(versions)), current))...); err != nil {
+	if err := s.db.Read(ctx, "look for repeated events", append(firsts.lookups(group), versionsInto(slices.Collect(maps.Keys(versions)), current))...); err != nil {
 		return nil, err
 	}
-	if err := firsts.loadAnswers(ctx, s); err != nil {
-		return nil, err
+	// An earlier publish's answer is read from its rows, so any that are only planned are written first.
+	planned, err := s.WritePlanned(ctx, firsts.tenants()...)
+	if err == nil {
+		err = firsts.loadAnswers(ctx, s.log)
 	}
-	wakes = nil
-	err := s.db.write(ctx, insertAdmitted(group, current, firsts, &wakes)...)
-	return wakes, err
+	if err == nil {
+		wakes, err = s.commit(ctx, timeout, nil, group, current, firsts)
+	}
+	return append(planned, wakes...), err
 }
 
-// insertAdmitted answers or refuses each publication, given the tenants' versions and the keys that are taken.
-func insertAdmitted(group []*Publication, versions map[string]webhook.ID, firsts *firstEntries, wakes *[]protocol.Wake) []statement {
+// commit answers or refuses each publication, given the tenants' versions and the keys that are taken, and stores what is new.
+func (s *RunQueue) commit(ctx context.Context, timeout time.Duration, guards []db.Statement, group []*Publication, versions map[string]webhook.ID, firsts *firstEntries) (wakes []protocol.Wake, err error) {
 	var entries []*Entry
+	var tenants []string
 	newTenants := map[string]bool{}
 	for _, p := range group {
 		current := versions[p.Tenant.ID]
@@ -86,103 +92,31 @@ func insertAdmitted(group []*Publication, versions map[string]webhook.ID, firsts
 		if added, p.Refused = firsts.admit(p.Entries); len(added) > 0 && current.IsZero() {
 			newTenants[p.Tenant.ID] = true
 		}
-		entries = append(entries, added...)
+		entries, tenants = append(entries, added...), append(tenants, p.Tenant.ID)
 	}
-	return append([]statement{ensureTenants(slices.Sorted(maps.Keys(newTenants)))}, insertEntries(entries, wakes)...)
+	statements := slices.Concat(guards, []db.Statement{ensureTenants(slices.Sorted(maps.Keys(newTenants)))})
+	if !s.needsPlans(entries) {
+		err = s.db.WithTimeout(timeout).Write(ctx, "commit events", append(statements, insertEntries(entries, &wakes)...)...)
+		return wakes, err
+	}
+	plans, err := insertPlans(entries)
+	if err != nil {
+		return nil, fmt.Errorf("plan deliveries: %w", err)
+	}
+	if err := s.db.Write(ctx, "commit events", slices.Concat(statements, []db.Statement{insertEvents(eventsOf(entries)), countFilterErrors(entries)}, plans)...); err != nil {
+		return nil, err
+	}
+	// The events are accepted now, so a failure here is left to maintenance.
+	if wakes, err = s.WritePlanned(context.WithoutCancel(ctx), tenants...); err != nil {
+		slog.Warn("could not write a large publish's deliveries yet", "error", err)
+	}
+	return wakes, nil
 }
 
 // ensureTenants takes sorted ids, so that two commits cannot wait for each other.
-func ensureTenants(tenants []string) statement {
-	return bulk("INSERT INTO tenants (id, version, created_at) SELECT * FROM input WHERE true ON CONFLICT DO NOTHING",
-		texts("id", tenants, itself),
-		ids("version", tenants, func(string) webhook.ID { return webhook.NewID() }),
-		times("created_at", tenants, func(string) time.Time { return time.Now() }))
-}
-
-func insertEntries(entries []*Entry, wakes *[]protocol.Wake) []statement {
-	events := make([]*webhook.Event, len(entries))
-	var deliveries []*webhook.Delivery
-	var filterErrors []FilterError
-	for i, entry := range entries {
-		events[i] = entry.Event
-		deliveries = append(deliveries, entry.Deliveries...)
-		filterErrors = append(filterErrors, entry.FilterErrors...)
-	}
-	return slices.Concat([]statement{insertEvents(events)}, insertDeliveries(deliveries, false, wakes), []statement{countFilterErrors(filterErrors)})
-}
-
-func insertDeliveries(deliveries []*webhook.Delivery, backfilled bool, wakes *[]protocol.Wake) []statement {
-	type row = *webhook.Delivery
-	var labels []labelRow
-	var ordered []row
-	earliest := map[webhook.ID]protocol.Wake{}
-	for _, d := range deliveries {
-		labels = appendLabels(labels, d.ID, d.Event)
-		if d.Ordered {
-			ordered = append(ordered, d)
-		} else if wake, ok := earliest[d.EndpointKey]; !ok || d.DueAt.UnixMilli() < wake.DueAt {
-			earliest[d.EndpointKey] = protocol.Wake{Endpoint: d.EndpointKey, DueAt: d.DueAt.UnixMilli()}
-		}
-	}
-	*wakes = slices.AppendSeq(*wakes, maps.Values(earliest))
-	shared := []column{
-		deliveryIDs(deliveries),
-		ids("endpoint_key", deliveries, func(d row) webhook.ID { return d.EndpointKey }),
-		numbers("weight", deliveries, (*webhook.Delivery).Weight),
-		texts("tenant", deliveries, func(d row) string { return d.Event.Tenant }),
-		texts("type", deliveries, func(d row) string { return strings.ToLower(d.Event.Type) }),
-	}
-	return append([]statement{
-		bulk("INSERT INTO deliveries (id, endpoint_key, weight, tenant, type, event_key, format_id, replay_of, backfilled) SELECT * FROM input",
-			append(shared,
-				ids("event_key", deliveries, func(d row) webhook.ID { return d.Event.Key }),
-				ids("format_id", deliveries, func(d row) webhook.ID { return d.Format.ID }),
-				ids("replay_of", deliveries, func(d row) webhook.ID { return d.ReplayOf }),
-				flags("backfilled", deliveries, func(row) bool { return backfilled }))...),
-		bulk(`INSERT INTO outstanding (id, endpoint_key, weight, tenant, type, due_at, ordering_key, status)
-			SELECT id, endpoint_key, weight, tenant, type, due_at, CASE WHEN due_at = `+behindAnotherSQL+` THEN ordering_key END, 'pending' FROM input`,
-			append(shared,
-				numbers("due_at", deliveries, func(d row) int64 {
-					if d.Ordered {
-						return behindAnother
-					}
-					return d.DueAt.UnixMilli()
-				}),
-				texts("ordering_key", deliveries, func(d row) string { return d.Event.OrderingKey }))...),
-		bulk("INSERT INTO delivery_labels (label, tenant, delivery_id) SELECT * FROM input", labelColumns(labels)...),
-	}, joinOrderingGroups(ordered, wakes)...)
-}
-
-type labelRow struct {
-	label, tenant string
-	delivery      webhook.ID
-}
-
-func appendLabels(rows []labelRow, delivery webhook.ID, event *webhook.Event) []labelRow {
-	for name, value := range event.Labels {
-		rows = append(rows, labelRow{name + ":" + value, event.Tenant, delivery})
-	}
-	return rows
-}
-
-func labelColumns(rows []labelRow) []column {
-	return []column{
-		texts("label", rows, func(r labelRow) string { return r.label }),
-		texts("tenant", rows, func(r labelRow) string { return r.tenant }),
-		ids("delivery_id", rows, func(r labelRow) webhook.ID { return r.delivery }),
-	}
-}
-
-func countFilterErrors(failures []FilterError) statement {
-	totals, messages := map[webhook.ID]int{}, map[webhook.ID]string{}
-	for _, failure := range failures {
-		totals[failure.Endpoint]++
-		messages[failure.Endpoint] = failure.Message
-	}
-	endpoints := slices.SortedFunc(maps.Keys(totals), webhook.ID.Compare)
-	return bulk(`INSERT INTO filter_errors (endpoint_key, total, last_error) SELECT * FROM input WHERE true
-		ON CONFLICT (endpoint_key) DO UPDATE SET total = filter_errors.total + excluded.total, last_error = excluded.last_error`,
-		ids("endpoint_key", endpoints, itself),
-		numbers("total", endpoints, func(key webhook.ID) int { return totals[key] }),
-		texts("last_error", endpoints, func(key webhook.ID) string { return messages[key] }))
+func ensureTenants(tenants []string) db.Statement {
+	return db.Bulk("INSERT INTO tenants (id, version, created_at) SELECT * FROM input WHERE true ON CONFLICT DO NOTHING",
+		db.Texts("id", tenants, itself),
+		db.IDs("version", tenants, func(string) webhook.ID { return webhook.NewID() }),
+		db.Times("created_at", tenants, func(string) time.Time { return time.Now() }))
 }

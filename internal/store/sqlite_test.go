@@ -1,3 +1,5 @@
+//go:build !real
+
 package store
 
 import (
@@ -5,16 +7,23 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/recapito-dev/recapito/internal/seal"
+	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
-// No test can cut the power, so this one reads the settings that survive it.
-func TestSQLiteCommitsThroughTheDrivesCache(t *testing.T) {
-	s, err := OpenSQLite(t.Context(), filepath.Join(t.TempDir(), "test.db"), nil)
+func openEmpty(t *testing.T, sealer *seal.Sealer) (*Store, error) {
+	return OpenSQLite(t.Context(), filepath.Join(t.TempDir(), "recapito.db"), sealer)
+}
+
+func TestPlansThatACrashLeftAreWrittenLater(t *testing.T) {
+	f := newFixture(t)
+	entries := f.publication(5 * planRows).Entries
+	plans, err := insertPlans(entries)
 	require.NoError(t, err)
-	defer s.Close()
-	const full = 2
-	var synchronous, fullFsync int
-	require.NoError(t, s.db.write(t.Context(), query("PRAGMA synchronous").into(&synchronous), query("PRAGMA fullfsync").into(&fullFsync)))
-	require.Equal(t, full, synchronous)
-	require.Equal(t, 1, fullFsync)
+	require.NoError(t, f.db.Write(f.ctx(), "commit events", append(plans, insertEvents(eventsOf(entries)))...))
+	wakes, err := f.WritePlanned(f.ctx(), webhook.AllTenants)
+	require.NoError(t, err)
+	require.NotEmpty(t, wakes)
+	require.Equal(t, len(entries), f.count("outstanding"))
 }

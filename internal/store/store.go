@@ -1,20 +1,24 @@
-// Package store holds all SQL, the migrations and the sealing of secrets. One set of statements
-// serves PostgreSQL and SQLite; postgres.go and sqlite.go hold what differs.
+// Package store holds all SQL, by subject. One set of statements serves PostgreSQL and SQLite, through package db.
 package store
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/recapito-dev/recapito/internal/seal"
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
 const (
 	cachedTenants = 50_000
 	cachedFormats = 4096
+	// bulkTimeout bounds a call that works through many rows.
+	bulkTimeout = 30 * time.Second
 )
 
 // Store is an open, migrated database.
@@ -22,30 +26,106 @@ type Store struct {
 	// Deployment tells this database from others that share a Redis server.
 	Deployment webhook.ID
 
-	db          database
-	sealer      *Sealer
+	Config   *Config
+	RunQueue *RunQueue
+	Log      *Log
+	Jobs     *Jobs
+
+	db db.DB
+}
+
+// Config is what users set up: tenants, endpoints, secrets and keys.
+type Config struct {
+	db          db.DB
+	sealer      *seal.Sealer
 	tenants     *lru.Cache[string, *Tenant]
-	tenantLoads singleflight.Group
+	tenantLoads *singleflight.Group
 	formats     *lru.Cache[webhook.ID, *webhook.Format]
 }
 
-func open(ctx context.Context, db database, sealer *Sealer) (*Store, error) {
-	s := &Store{db: db, sealer: sealer}
-	s.tenants, _ = lru.New[string, *Tenant](cachedTenants) // fails only for a size below 1
-	s.formats, _ = lru.New[webhook.ID, *webhook.Format](cachedFormats)
-	if err := db.read(ctx, query("SELECT id FROM deployment").into(&s.Deployment)); err != nil {
-		db.close()
-		return nil, fmt.Errorf("read the deployment's row: %w", err)
+// RunQueue is the deliveries that are still to be made: publishing, releasing, claiming and recording them.
+type RunQueue struct {
+	db     db.DB
+	config *Config
+	log    *Log
+	// silent is what the last EndSilentWriters saw.
+	silent []db.Session
+}
+
+// Log reads events, deliveries and attempts.
+type Log struct {
+	db     db.DB
+	config *Config
+}
+
+// Jobs changes the log in bulk: replay, backfill, notices, erasure and retention.
+type Jobs struct{ db db.DB }
+
+// OpenPostgres opens and migrates a schema of a PostgreSQL database. Without a sealer, no secret can be used.
+func OpenPostgres(ctx context.Context, url, schema string, sealer *seal.Sealer) (*Store, error) {
+	database, err := db.OpenPostgres(ctx, url, schema)
+	if err != nil {
+		return nil, err
 	}
-	if err := s.checkSeals(ctx); err != nil {
-		db.close()
+	return open(ctx, database, sealer)
+}
+
+// OpenSQLite opens or creates the database at path, which no other process may have open.
+func OpenSQLite(ctx context.Context, path string, sealer *seal.Sealer) (*Store, error) {
+	database, err := db.OpenSQLite(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	// Whoever led or worked has died with the last process, and need not be waited for.
+	if err := database.Write(ctx, "forget the last process", db.Query("DELETE FROM workers"), db.Query("UPDATE deployment SET lease_expires_at = 0")); err != nil {
+		database.Close()
+		return nil, err
+	}
+	return open(ctx, database, sealer)
+}
+
+func open(ctx context.Context, database db.DB, sealer *seal.Sealer) (*Store, error) {
+	config := Config{sealer: sealer, tenantLoads: new(singleflight.Group)}
+	config.tenants, _ = lru.New[string, *Tenant](cachedTenants) // fails only for a size below 1
+	config.formats, _ = lru.New[webhook.ID, *webhook.Format](cachedFormats)
+	s := assemble(database, config)
+	err := database.Read(ctx, "read the deployment's row", db.Query("SELECT id FROM deployment").Into(&s.Deployment))
+	if err == nil && sealer != nil {
+		err = s.Config.checkSeals(ctx)
+	}
+	if err != nil {
+		database.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
+func assemble(database db.DB, config Config) *Store {
+	config.db = database
+	log := &Log{database, &config}
+	return &Store{db: database, Config: &config, Log: log, RunQueue: &RunQueue{db: database, config: &config, log: log}, Jobs: &Jobs{database.WithTimeout(bulkTimeout)}}
+}
+
+// AsLeader returns a view of s whose writes fail once that leader has lost the lease.
+func (s *Store) AsLeader(leader webhook.ID) *Store {
+	fenced := assemble(s.db.WithFence(leaseFence(leader)), *s.Config)
+	fenced.Deployment = s.Deployment
+	return fenced
+}
+
 // Ping reports whether the database answers.
-func (s *Store) Ping(ctx context.Context) error { return s.db.read(ctx, query("SELECT 1")) }
+func (s *Store) Ping(ctx context.Context) error {
+	return s.db.ForControl().Read(ctx, "ping the database", db.Query("SELECT 1"))
+}
 
 // Close closes every connection.
-func (s *Store) Close() { s.db.close() }
+func (s *Store) Close() { s.db.Close() }
+
+// IsDatabaseError reports whether err is the database's own failure, or that of the way to it.
+func IsDatabaseError(err error) bool {
+	_, is := errors.AsType[*db.Error](err)
+	return is
+}
+
+// IsRowFault reports whether the database refused the data, so that one row may be to blame.
+func IsRowFault(err error) bool { return db.IsRowFault(err) }

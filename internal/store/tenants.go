@@ -2,13 +2,13 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
-
-const sharedLoadTimeout = 10 * time.Second
 
 // Tenant is a tenant's endpoints and named secrets as they were at Version. It is shared, and never changed.
 type Tenant struct {
@@ -17,49 +17,64 @@ type Tenant struct {
 	Endpoints []*webhook.Endpoint
 	ByKey     map[webhook.ID]*webhook.Endpoint
 	Secrets   map[string]string
+	// HasFilters says that matching an event may be costly.
+	HasFilters bool
+	// expires is set if a row was damaged, since whoever restores it will not change Version.
+	expires time.Time
+}
+
+const damagedKept = 5 * time.Second
+
+func (s *Config) cached(id string) (*Tenant, bool) {
+	tenant, ok := s.tenants.Get(id)
+	return tenant, ok && (tenant.expires.IsZero() || time.Now().Before(tenant.expires))
 }
 
 // CachedTenant returns a copy that may be out of date. Compare its Version before relying on it.
-func (s *Store) CachedTenant(ctx context.Context, id string) (*Tenant, error) {
-	if tenant, ok := s.tenants.Get(id); ok {
+func (s *Config) CachedTenant(ctx context.Context, id string) (*Tenant, error) {
+	if tenant, ok := s.cached(id); ok {
 		return tenant, nil
 	}
 	return s.loadTenant(ctx, id, "first")
 }
 
 // TenantAt returns a copy no older than version, which the caller has just read from the database.
-func (s *Store) TenantAt(ctx context.Context, id string, version webhook.ID) (*Tenant, error) {
-	if tenant, ok := s.tenants.Get(id); ok && tenant.Version == version {
+func (s *Config) TenantAt(ctx context.Context, id string, version webhook.ID) (*Tenant, error) {
+	if tenant, ok := s.cached(id); ok && tenant.Version == version {
 		return tenant, nil
 	}
 	return s.loadTenant(ctx, id, version.String())
 }
 
 // Tenant returns an up-to-date copy.
-func (s *Store) Tenant(ctx context.Context, id string) (*Tenant, error) {
+func (s *Config) Tenant(ctx context.Context, id string) (*Tenant, error) {
 	var version webhook.ID
-	if err := s.db.read(ctx, query("SELECT version FROM tenants WHERE id = $1", id).into(&version)); err != nil {
+	if err := s.db.Read(ctx, "read a tenant's version", db.Query("SELECT version FROM tenants WHERE id = $1", id).Into(&version)); err != nil {
 		return nil, err
 	}
 	return s.TenantAt(ctx, id, version)
 }
 
 // loadTenant shares a load only among callers who saw the same version, so none gets an older one.
-func (s *Store) loadTenant(ctx context.Context, id, seenVersion string) (*Tenant, error) {
+func (s *Config) loadTenant(ctx context.Context, id, seenVersion string) (*Tenant, error) {
 	loaded, err, _ := s.tenantLoads.Do(seenVersion+" "+id, func() (any, error) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sharedLoadTimeout)
-		defer cancel()
+		ctx := context.WithoutCancel(ctx) // others may be waiting for this load
 		t := &Tenant{ID: id, ByKey: map[webhook.ID]*webhook.Endpoint{}, Secrets: map[string]string{}}
+		var damaged bool
 		// The version is read first, so the rest is at least that new.
-		err := s.db.read(ctx,
-			query("SELECT version FROM tenants WHERE id = $1", id).into(&t.Version),
-			s.endpointsInto(query(selectEndpoints+" WHERE e.tenant = $1 AND e.sealed IS NOT NULL ORDER BY e.key", id), &t.Endpoints),
-			s.secretsInto(id, t.Secrets))
+		err := s.db.Read(ctx, "load a tenant's endpoints",
+			db.Query("SELECT version FROM tenants WHERE id = $1", id).Into(&t.Version),
+			s.endpointsInto(db.Query(selectEndpoints+" WHERE e.tenant = $1 AND e.sealed IS NOT NULL ORDER BY e.key", id), &t.Endpoints),
+			s.secretsInto(id, t.Secrets, &damaged))
+		if err == nil && (damaged || slices.ContainsFunc(t.Endpoints, func(e *webhook.Endpoint) bool { return e.Unreadable })) {
+			t.expires, err = time.Now().Add(damagedKept), s.checkKeysOf(ctx, id)
+		}
 		if err != nil {
 			return nil, err
 		}
 		for _, endpoint := range t.Endpoints {
 			t.ByKey[endpoint.Key] = endpoint
+			t.HasFilters = t.HasFilters || endpoint.Settings.Filter != nil
 		}
 		s.tenants.Add(id, t)
 		return t, nil
@@ -68,37 +83,40 @@ func (s *Store) loadTenant(ctx context.Context, id, seenVersion string) (*Tenant
 	return tenant, err
 }
 
-func versionsInto(tenants []string, versions map[string]webhook.ID) statement {
-	return bulk("SELECT t.id, t.version FROM input i JOIN tenants t ON t.id = i.id", texts("id", tenants, itself)).
-		each(func(scan scanner) error {
-			var id string
-			var version webhook.ID
-			err := scan(&id, &version)
-			versions[id] = version
-			return err
-		})
+func versionsInto(tenants []string, versions map[string]webhook.ID) db.Statement {
+	return versionsFrom(db.Bulk("SELECT t.id, t.version FROM input i JOIN tenants t ON t.id = i.id", db.Texts("id", tenants, itself)), versions)
+}
+
+func versionsFrom(s db.Statement, versions map[string]webhook.ID) db.Statement {
+	return s.Each(func(scan db.Scanner) error {
+		var id string
+		var version webhook.ID
+		err := scan(&id, &version)
+		versions[id] = version
+		return err
+	})
 }
 
 // outdated gives a row for each of the copies that is not of its tenant's current version.
-func outdated(copies []*Tenant) statement {
-	return bulk("SELECT 1 FROM input i WHERE (SELECT version FROM tenants WHERE id = i.id) IS DISTINCT FROM i.version",
-		texts("id", copies, func(t *Tenant) string { return t.ID }),
-		ids("version", copies, func(t *Tenant) webhook.ID { return t.Version }))
+func outdated(copies []*Tenant) db.Statement {
+	return db.Bulk("SELECT 1 FROM input i WHERE (SELECT version FROM tenants WHERE id = i.id) IS DISTINCT FROM i.version",
+		db.Texts("id", copies, func(t *Tenant) string { return t.ID }),
+		db.IDs("version", copies, func(t *Tenant) webhook.ID { return t.Version }))
 }
 
 // touchTenant outdates every cached copy, and locks the tenant's settings until the commit.
-func touchTenant(id string) statement {
-	return query(`INSERT INTO tenants (id, version, created_at) VALUES ($1, $2, $3)
+func touchTenant(id string) db.Statement {
+	return db.Query(`INSERT INTO tenants (id, version, created_at) VALUES ($1, $2, $3)
 		ON CONFLICT (id) DO UPDATE SET version = excluded.version`, id, webhook.NewID(), time.Now())
 }
 
 // Tenants lists tenants newest first, from the one after the named cursor.
-func (s *Store) Tenants(ctx context.Context, beforeTime time.Time, beforeID string, limit int) ([]wire.Tenant, error) {
+func (s *Config) Tenants(ctx context.Context, beforeTime time.Time, beforeID string, limit int) ([]wire.Tenant, error) {
 	var tenants []wire.Tenant
-	err := s.db.browse(ctx, query(`
+	err := s.db.Browse(ctx, "list tenants", db.Query(`
 		SELECT t.id, t.created_at, (SELECT count(*) FROM endpoints e WHERE e.tenant = t.id AND e.sealed IS NOT NULL)
 		FROM tenants t WHERE (t.created_at, t.id) < ($1, $2) ORDER BY t.created_at DESC, t.id DESC LIMIT $3`, beforeTime, beforeID, limit).
-		each(func(scan scanner) error {
+		Each(func(scan db.Scanner) error {
 			var t wire.Tenant
 			err := scan(&t.ID, (*time.Time)(&t.CreatedAt), &t.Endpoints)
 			tenants = append(tenants, t)

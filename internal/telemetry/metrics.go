@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/recapito-dev/recapito/internal/store"
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/wire"
 )
 
@@ -56,16 +56,19 @@ func Accepted(deliveries int) {
 	deliveriesAccepted.Add(float64(deliveries))
 }
 
-// Metrics serves the process's own metrics, and the database's if db is not nil.
-func Metrics(db *store.Store) http.Handler {
+// ReadTotals reads the figures that the database holds for all processes.
+type ReadTotals func(ctx context.Context, now time.Time) (protocol.Totals, error)
+
+// Metrics serves the process's own metrics, and the database's if read is not nil.
+func Metrics(read ReadTotals) http.Handler {
 	database := prometheus.NewRegistry()
-	if db != nil {
-		database.MustRegister(totalsCollector{db})
+	if read != nil {
+		database.MustRegister(totalsCollector{read})
 	}
 	return promhttp.HandlerFor(prometheus.Gatherers{prometheus.DefaultGatherer, database}, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 }
 
-type totalsCollector struct{ db *store.Store }
+type totalsCollector struct{ read ReadTotals }
 
 func (totalsCollector) Describe(out chan<- *prometheus.Desc) {
 	out <- backlogDesc
@@ -77,7 +80,7 @@ func (totalsCollector) Describe(out chan<- *prometheus.Desc) {
 func (c totalsCollector) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	totals, err := c.db.Totals(ctx, time.Now())
+	totals, err := c.read(ctx, time.Now())
 	if err != nil {
 		slog.Warn("could not read the backlog for the metrics", "error", err)
 		return

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/recapito-dev/recapito/wire"
@@ -17,6 +18,7 @@ type Delivery struct {
 	Status      wire.Status
 	Attempts    int
 	DueAt       time.Time
+	Weight      int  // about how many bytes an attempt holds in memory
 	Ordered     bool // it waits its turn behind others with the event's ordering key
 	LastChance  bool // it was retried out of the dead letter, to which a failure returns it
 }
@@ -30,7 +32,7 @@ func NewDelivery(event *Event, endpoint *Endpoint) *Delivery {
 	}
 	return &Delivery{
 		ID: id, Event: event, EndpointKey: endpoint.Key, EndpointID: endpoint.ID, Format: endpoint.Format,
-		Status: wire.Pending, DueAt: due, Ordered: ValueOr(endpoint.Settings.Ordered, false),
+		Status: wire.Pending, DueAt: due, Weight: endpoint.Format.Weight(event), Ordered: ValueOr(endpoint.Settings.Ordered, false),
 	}
 }
 
@@ -50,38 +52,12 @@ func (d *Delivery) Ref() wire.DeliveryRef {
 
 // Body renders what is sent. It gives the same bytes each time.
 func (d *Delivery) Body() ([]byte, error) {
+	if err := cmp.Or(d.Event.Damage, d.Format.Damage); err != nil {
+		return nil, err
+	}
 	if d.Format.template != nil {
-		return d.Format.template.render(d)
+		return d.Format.template.Render(templateValues{d})
 	}
 	const envelopeBytes = 256
 	return d.Format.Profile.envelope(make([]byte, 0, len(d.Event.Data)+envelopeBytes), d), nil
-}
-
-// Weight is about how many bytes an attempt holds in memory.
-func (d *Delivery) Weight() int {
-	if d.Format.template != nil {
-		return d.Format.template.weight(len(d.Event.Data))
-	}
-	return len(d.Event.Data)
-}
-
-// Format is how an endpoint's bodies are rendered and signed. It never changes: an edit makes a new one.
-type Format struct {
-	ID       ID
-	Profile  *Profile
-	Template []byte
-	template *template
-}
-
-// NewFormat checks a profile's name and a body template, which may be empty.
-func NewFormat(id ID, profile string, bodyTemplate []byte) (*Format, error) {
-	named, err := ProfileNamed(profile)
-	if err != nil {
-		return nil, err
-	}
-	format := &Format{ID: id, Profile: named, Template: bodyTemplate}
-	if len(bodyTemplate) > 0 {
-		format.template, err = parseTemplate(bodyTemplate)
-	}
-	return format, err
 }

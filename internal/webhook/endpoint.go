@@ -7,6 +7,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/recapito-dev/recapito/internal/webhook/signing"
 	"github.com/recapito-dev/recapito/wire"
 )
 
@@ -16,7 +17,6 @@ const MaxEndpoints = 2000
 const (
 	// MinSecretLength holds for signing secrets and for API keys.
 	MinSecretLength       = 24
-	secretPrefix          = "whsec_"
 	defaultMaxConcurrency = 100
 	defaultOverlap        = 24 * 60 * 60
 	maxOverlap            = 365 * defaultOverlap
@@ -24,12 +24,13 @@ const (
 
 // Endpoint is a receiver of a tenant's webhooks. A loaded one is shared, so change only a copy.
 type Endpoint struct {
-	Key     ID      `json:"-"`
-	Tenant  string  `json:"-"`
-	ID      string  `json:"-"`
-	Version int64   `json:"-"`
-	Format  *Format `json:"-"`
-	Deleted bool    `json:"-"`
+	Key        ID      `json:"-"`
+	Tenant     string  `json:"-"`
+	ID         string  `json:"-"`
+	Version    int64   `json:"-"`
+	Format     *Format `json:"-"`
+	Deleted    bool    `json:"-"`
+	Unreadable bool    `json:"-"`
 
 	// The rest is stored as one sealed document.
 	Settings       wire.EndpointSettings `json:"settings"`
@@ -40,6 +41,17 @@ type Endpoint struct {
 	SwitchedOnAt   time.Time             `json:"switchedOnAt,omitzero"`
 	UpdatedAt      time.Time             `json:"updatedAt"`
 }
+
+// UnreadableReason is shown for an endpoint whose row is damaged.
+const UnreadableReason = "the endpoint's stored settings cannot be read; restore its row, or delete it and create it again"
+
+// MarkUnreadable shows e as switched off, which makes its deliveries wait.
+func (e *Endpoint) MarkUnreadable() {
+	e.Unreadable, e.Settings, e.DisabledReason = true, wire.EndpointSettings{IsActive: new(false)}, UnreadableReason
+}
+
+// Edits is how often e has been edited.
+func (e *Endpoint) Edits() int64 { return e.Version - 1 }
 
 // Active reports whether e is to get webhooks.
 func (e *Endpoint) Active() bool { return !e.Deleted && ValueOr(e.Settings.IsActive, true) }
@@ -105,7 +117,7 @@ func (e *Endpoint) EndOverlap() { e.PreviousSecret, e.PreviousUntil = "", time.T
 func NewSecret() string {
 	key := make([]byte, 32)
 	rand.Read(key)
-	return secretPrefix + base64.StdEncoding.EncodeToString(key)
+	return signing.SecretPrefix + base64.StdEncoding.EncodeToString(key)
 }
 
 func checkSecret(secret string, profile *Profile) error {
@@ -115,7 +127,7 @@ func checkSecret(secret string, profile *Profile) error {
 	if utf8.RuneCountInString(secret) < MinSecretLength {
 		return Invalid("secret", "must have at least %d characters; leave it out to have one generated", MinSecretLength)
 	}
-	if _, err := profile.key(secret); err != nil {
+	if err := profile.signing.CheckSecret(secret); err != nil {
 		return Invalid("secret", "%v", err)
 	}
 	return nil

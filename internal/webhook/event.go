@@ -50,6 +50,7 @@ type Event struct {
 	IsTest         bool
 	Digest         []byte // tells a repeat from other content under the same key
 	Trace          string // the W3C traceparent of its publish, while tracing is on
+	Damage         error  // why its stored row cannot be read
 }
 
 // NewEvent checks what a publisher sent and gives it a key.

@@ -1,0 +1,93 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/recapito-dev/recapito/internal/protocol"
+	"github.com/recapito-dev/recapito/internal/store/db"
+	"github.com/recapito-dev/recapito/internal/webhook"
+)
+
+const (
+	// orderingGroupSQL tells the empty ordering key from none.
+	orderingGroupSQL = "coalesce('k' || d.ordering_key, '')"
+	fetchInPostgres  = `SELECT i.key, e.version, n.* FROM input i JOIN endpoints e ON e.key = i.key CROSS JOIN LATERAL
+		(SELECT d.id, d.attempts, d.due_at, d.weight, ` + orderingGroupSQL + ` FROM outstanding d
+		WHERE d.endpoint_key = i.key AND (d.due_at, d.id) > (i.due_at, i.id) AND d.due_at < ` + behindAnotherSQL + ` ORDER BY d.due_at, d.id LIMIT i.wanted) n`
+	fetchInSQLite = `SELECT ?1, (SELECT version FROM endpoints WHERE key = ?1), id, attempts, due_at, weight, ` + orderingGroupSQL + ` FROM outstanding d
+		WHERE endpoint_key = ?1 AND (due_at, id) > (?2, ?3) AND due_at < ` + behindAnotherSQL + " ORDER BY due_at, id LIMIT ?4"
+)
+
+// Fetch answers each request with its endpoint's next deliveries, due or not.
+func (s *RunQueue) Fetch(ctx context.Context, requests []*protocol.FetchRequest) error {
+	if len(requests) == 0 {
+		return nil
+	}
+	type row = *protocol.FetchRequest
+	byEndpoint := make(map[webhook.ID]row, len(requests))
+	for _, request := range requests {
+		byEndpoint[request.Endpoint] = request
+	}
+	var endpoint webhook.ID
+	var c protocol.Candidate
+	sql := fetchInSQLite
+	if s.db.IsPostgres() {
+		sql = fetchInPostgres
+	}
+	err := s.db.ForControl().Read(ctx, "fetch due deliveries", db.Bulk(sql,
+		db.IDs("key", requests, func(a row) webhook.ID { return a.Endpoint }),
+		db.Numbers("due_at", requests, func(a row) int64 { return a.After.DueAt }),
+		db.IDs("id", requests, func(a row) webhook.ID { return orFirst(a.After.Delivery) }),
+		db.Numbers("wanted", requests, func(a row) int { return a.Limit })).
+		Each(func(scan db.Scanner) error {
+			if err := scan(&endpoint, &c.EndpointVersion, &c.Delivery, &c.Attempts, &c.DueAt, &c.Weight, &c.OrderingGroup); err != nil {
+				return err
+			}
+			byEndpoint[endpoint].Found = append(byEndpoint[endpoint].Found, c)
+			return nil
+		}))
+	for _, request := range requests {
+		slices.SortFunc(request.Found, func(a, b protocol.Candidate) int { return a.Position().Compare(b.Position()) })
+	}
+	return err
+}
+
+// Endpoints returns those of the endpoints that still have a row, with their health.
+func (s *RunQueue) Endpoints(ctx context.Context, keys []webhook.ID) ([]webhook.EndpointHealth, error) {
+	var endpoints []*webhook.Endpoint
+	health := map[webhook.ID]webhook.Health{}
+	err := s.db.ForControl().Read(ctx, "load endpoints", healthInto(keys, health), s.config.endpointsInto(db.Bulk("SELECT "+endpointColumns+
+		" FROM input i JOIN endpoints e ON e.key = i.key LEFT JOIN formats f ON f.id = e.format_id", db.IDs("key", keys, itself)), &endpoints))
+	loaded := make([]webhook.EndpointHealth, len(endpoints))
+	for i, endpoint := range endpoints {
+		loaded[i] = webhook.EndpointHealth{Endpoint: endpoint, Health: health[endpoint.Key]}
+	}
+	return loaded, err
+}
+
+// sweepTimeout leaves time for 100,000 busy endpoints.
+const sweepTimeout = 10 * time.Second
+
+// Backlogs returns the earliest due time of each endpoint that has unfinished deliveries. It
+// skips from endpoint to endpoint through the index, so the length of a backlog costs nothing.
+func (s *RunQueue) Backlogs(ctx context.Context) (wakes []protocol.Wake, err error) {
+	const firstAfter = "FROM outstanding WHERE due_at IS NOT NULL AND endpoint_key > %s ORDER BY endpoint_key, due_at LIMIT 1"
+	err = s.db.WithTimeout(sweepTimeout).Read(ctx, "look for due deliveries", db.Query(`
+		WITH RECURSIVE busy (key) AS (
+			SELECT (SELECT endpoint_key `+fmt.Sprintf(firstAfter, "$1")+`)
+			UNION ALL
+			SELECT (SELECT endpoint_key `+fmt.Sprintf(firstAfter, "busy.key")+`) FROM busy WHERE key IS NOT NULL)
+		SELECT key,
+			(SELECT due_at FROM outstanding WHERE endpoint_key = busy.key AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
+			coalesce((SELECT version FROM endpoints e WHERE e.key = busy.key), 0)
+		FROM busy WHERE key IS NOT NULL`, firstID).Each(func(scan db.Scanner) error {
+		var w protocol.Wake
+		err := scan(&w.Endpoint, &w.DueAt, &w.Version)
+		wakes = append(wakes, w)
+		return err
+	}))
+	return wakes, err
+}

@@ -1,0 +1,93 @@
+package store
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/recapito-dev/recapito/internal/store/db"
+	"github.com/recapito-dev/recapito/internal/webhook"
+)
+
+// rowParts is what rows are filled from, besides the cached tenants.
+type rowParts struct {
+	events   []*webhook.Event
+	versions map[string]webhook.ID
+}
+
+// ofDeliveries returns the statements that load the parts, when only the deliveries' ids are known.
+func (p *rowParts) ofDeliveries(deliveries []webhook.ID) []db.Statement {
+	const from = " FROM input i JOIN deliveries d ON d.id = i.id"
+	input := db.IDs("id", deliveries, itself)
+	return []db.Statement{
+		eventsInto(db.Bulk("SELECT "+eventColumns+" FROM (SELECT DISTINCT d.tenant, d.event_key"+from+") k JOIN events e ON e.tenant = k.tenant AND e.key = k.event_key", input), &p.events),
+		versionsFrom(db.Bulk("SELECT t.id, t.version"+from+" JOIN tenants t ON t.id = d.tenant", input), p.versions),
+	}
+}
+
+// fill gives rows their events, formats and current tenants, reading each once. It drops a row
+// whose event or endpoint has just been erased.
+func (s *Log) fill(ctx context.Context, rows []*Row) ([]*Row, error) {
+	return s.fillFrom(ctx, rows, nil)
+}
+
+// fillFrom loads the parts unless they are given.
+func (s *Log) fillFrom(ctx context.Context, rows []*Row, parts *rowParts) (_ []*Row, err error) {
+	events, tenants := map[eventRef]*webhook.Event{}, map[string]*Tenant{}
+	for _, r := range rows {
+		events[eventRef{r.Event.Tenant, r.Event.Key}], tenants[r.Event.Tenant] = nil, nil
+	}
+	if parts == nil {
+		parts = &rowParts{versions: map[string]webhook.ID{}}
+		if err := s.db.Read(ctx, "load deliveries' events",
+			loadEvents(slices.Collect(maps.Keys(events)), &parts.events), versionsInto(slices.Collect(maps.Keys(tenants)), parts.versions)); err != nil {
+			return nil, err
+		}
+	}
+	for _, event := range parts.events {
+		events[eventRef{event.Tenant, event.Key}] = event
+	}
+	for id := range tenants {
+		if tenants[id], err = s.config.TenantAt(ctx, id, parts.versions[id]); err != nil {
+			return nil, err
+		}
+	}
+	var outdated []*Row
+	for _, r := range rows {
+		r.Tenant, r.Event = tenants[r.Event.Tenant], events[eventRef{r.Event.Tenant, r.Event.Key}]
+		if endpoint := r.Endpoint(); endpoint != nil && endpoint.Format.ID == r.Format.ID {
+			r.EndpointID, r.Format = endpoint.ID, endpoint.Format
+		} else {
+			outdated = append(outdated, r)
+		}
+	}
+	if err := s.fillOldFormats(ctx, outdated); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(rows, func(r *Row) bool { return r.Event == nil || r.EndpointID == "" }), nil
+}
+
+func (s *Log) fillOldFormats(ctx context.Context, rows []*Row) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	byFormat := map[webhook.ID][]*Row{}
+	for _, r := range rows {
+		byFormat[r.Format.ID] = append(byFormat[r.Format.ID], r)
+	}
+	return s.db.Read(ctx, "load deliveries' formats", db.Bulk(`SELECT f.id, f.profile, f.template, e.id
+		FROM input i JOIN formats f ON f.id = i.id JOIN endpoints e ON e.key = f.endpoint_key`,
+		db.IDs("id", slices.Collect(maps.Keys(byFormat)), itself)).Each(func(scan db.Scanner) error {
+		var id webhook.ID
+		var profile, endpointID string
+		var template []byte
+		if err := scan(&id, &profile, &template, &endpointID); err != nil {
+			return err
+		}
+		format := s.config.format(id, profile, template)
+		for _, r := range byFormat[id] {
+			r.EndpointID, r.Format = endpointID, format
+		}
+		return nil
+	}))
+}

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/recapito-dev/recapito/internal/protocol"
+	"github.com/recapito-dev/recapito/internal/store/db"
+	"github.com/recapito-dev/recapito/internal/webhook"
+)
+
+// SQLite has one writer, and a batch's 100,000 deliveries would keep it from every other tenant for seconds. So a
+// large publish commits its events with plans of their deliveries, and each plan is then written in a commit of its own.
+
+// planRows is about how many rows one plan stands for.
+const planRows = 2000
+
+// plan has all that insertDeliveries reads.
+type plan []plannedEvent
+
+type plannedEvent struct {
+	Key         webhook.ID
+	Type        string
+	Labels      map[string]string
+	OrderingKey string
+	Deliveries  []plannedDelivery
+}
+
+type plannedDelivery struct {
+	ID, Endpoint, Format webhook.ID
+	DueAt                int64
+	Weight               int
+	Ordered              bool
+}
+
+func rowsOf(entry *Entry) int { return len(entry.Deliveries) * (1 + len(entry.Event.Labels)) }
+
+// needsPlans reports whether the entries' deliveries are too many for one commit.
+func (s *RunQueue) needsPlans(entries []*Entry) bool {
+	rows := 0
+	for _, entry := range entries {
+		rows += rowsOf(entry)
+	}
+	return rows > 2*planRows && !s.db.IsPostgres()
+}
+
+// insertPlans gives each plan the id of its first delivery, so that plans are written in the order accepted.
+func insertPlans(entries []*Entry) (statements []db.Statement, err error) {
+	var p plan
+	rows := 0
+	for i, entry := range entries {
+		if len(entry.Deliveries) > 0 {
+			p, rows = append(p, planOf(entry)), rows+rowsOf(entry)
+		}
+		if len(p) == 0 || rows < planRows && i+1 < len(entries) && entries[i+1].Event.Tenant == entry.Event.Tenant {
+			continue
+		}
+		encoded, err := json.Marshal(p)
+		if err != nil {
+			return nil, err
+		}
+		// A bulk statement, so that the publish's guards hold it back too.
+		one := []plannedDelivery{p[0].Deliveries[0]}
+		statements = append(statements, db.Bulk("INSERT INTO planned_deliveries (id, tenant, plan) SELECT * FROM input",
+			db.IDs("id", one, func(d plannedDelivery) webhook.ID { return d.ID }),
+			db.Texts("tenant", one, func(plannedDelivery) string { return entry.Event.Tenant }),
+			db.Blobs("plan", one, func(plannedDelivery) []byte { return encoded })))
+		p, rows = nil, 0
+	}
+	return statements, nil
+}
+
+func planOf(entry *Entry) plannedEvent {
+	e := entry.Event
+	planned := plannedEvent{Key: e.Key, Type: e.Type, Labels: e.Labels, OrderingKey: e.OrderingKey}
+	for _, d := range entry.Deliveries {
+		planned.Deliveries = append(planned.Deliveries, plannedDelivery{d.ID, d.EndpointKey, d.Format.ID, d.DueAt.UnixMilli(), d.Weight, d.Ordered})
+	}
+	return planned
+}
+
+func (p plan) deliveries(tenant string) (deliveries []*webhook.Delivery) {
+	for _, e := range p {
+		event := &webhook.Event{Key: e.Key, Tenant: tenant, Type: e.Type, Labels: e.Labels, OrderingKey: e.OrderingKey}
+		for _, d := range e.Deliveries {
+			deliveries = append(deliveries, &webhook.Delivery{
+				ID: d.ID, Event: event, EndpointKey: d.Endpoint, Format: &webhook.Format{ID: d.Format}, DueAt: time.UnixMilli(d.DueAt), Weight: d.Weight, Ordered: d.Ordered,
+			})
+		}
+	}
+	return deliveries
+}
+
+// WritePlanned writes the planned deliveries of some tenants, or of AllTenants. A publish calls it before it
+// answers, and maintenance does for a publish that was interrupted.
+func (s *RunQueue) WritePlanned(ctx context.Context, tenants ...string) (wakes []protocol.Wake, err error) {
+	if s.db.IsPostgres() {
+		return nil, nil
+	}
+	var plans []webhook.ID
+	err = s.db.Read(ctx, "list planned deliveries", db.Collect(db.Bulk("SELECT p.id FROM input i JOIN planned_deliveries p ON i.tenant IN (p.tenant, '*') ORDER BY p.id",
+		db.Texts("tenant", slices.Compact(slices.Sorted(slices.Values(tenants))), itself)), &plans))
+	for i := 0; err == nil && i < len(plans); i++ {
+		err = s.db.Transact(ctx, "write planned deliveries", func(run db.Runner) error {
+			var owner string
+			var encoded []byte
+			if err := run(ctx, db.Query("DELETE FROM planned_deliveries WHERE id = $1 RETURNING tenant, plan", plans[i]).Into(&owner, &encoded)); err != nil || encoded == nil {
+				return err
+			}
+			var p plan
+			if err := json.Unmarshal(encoded, &p); err != nil {
+				return err
+			}
+			return run(ctx, insertDeliveries(p.deliveries(owner), false, &wakes)...)
+		})
+	}
+	return wakes, err
+}

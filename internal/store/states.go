@@ -1,0 +1,72 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/recapito-dev/recapito/internal/protocol"
+	"github.com/recapito-dev/recapito/internal/store/db"
+	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/wire"
+)
+
+// DeliveryStates returns an entry for each of the deliveries that exists and has not succeeded.
+func (s *RunQueue) DeliveryStates(ctx context.Context, deliveries []webhook.ID) (map[webhook.ID]protocol.DeliveryState, error) {
+	states := make(map[webhook.ID]protocol.DeliveryState, len(deliveries))
+	err := s.db.Read(ctx, "read deliveries' states", db.Bulk(`
+		SELECT d.id, d.status, d.attempts, nullif(d.due_at, `+behindAnotherSQL+`), coalesce(d.error_code, '') || ': ' ||
+			coalesce(d.error_message, (SELECT error_message FROM attempts a WHERE a.delivery_id = d.id AND a.number = d.attempts), '')
+		FROM input i JOIN outstanding d ON d.id == i.id`, db.IDs("id", deliveries, itself)).
+		Each(func(scan db.Scanner) error {
+			var id webhook.ID
+			var st protocol.DeliveryState
+			err := scan(&id, &st.Status, &st.Attempts, &st.DueAt, &st.LastError)
+			states[id] = st
+			return err
+		}))
+	return states, err
+}
+
+// NewestIDs returns the ids of the newest deliveries with a status, over all tenants.
+func (s *RunQueue) NewestIDs(ctx context.Context, status wire.Status, limit int) (deliveries []webhook.ID, err error) {
+	listing, err := s.log.selecting(ctx, DeliveryFilter{Tenant: webhook.AllTenants, Status: status}, fmt.Sprintf("ORDER BY ID DESC LIMIT %d", limit))
+	if err != nil {
+		return nil, err
+	}
+	err = s.db.Browse(ctx, "list failed deliveries", db.Collect(listing, &deliveries))
+	return deliveries, err
+}
+
+// Waits returns why each of the filled rows that is due has not gone.
+func (s *RunQueue) Waits(ctx context.Context, rows []*Row, now time.Time) (map[webhook.ID]wire.Wait, error) {
+	waits := map[webhook.ID]wire.Wait{}
+	var due []*Row
+	var endpoints []webhook.ID
+	for _, r := range rows {
+		if r.Status.Unfinished() && !r.DueAt.After(now) && (!r.BehindAnother || !r.Event.DeliverAt.After(now)) {
+			due, endpoints = append(due, r), append(endpoints, r.EndpointKey)
+		}
+	}
+	if len(due) == 0 {
+		return waits, nil
+	}
+	var claimed []protocol.AttemptID
+	health := map[webhook.ID]webhook.Health{}
+	if err := s.db.Read(ctx, "read why deliveries wait", attemptsInto(db.Query("SELECT attempts FROM claims"), &claimed), healthInto(endpoints, health)); err != nil {
+		return nil, err
+	}
+	for _, r := range due {
+		switch {
+		case slices.Contains(claimed, r.AttemptID()), r.Endpoint() == nil:
+		case !r.Endpoint().Active():
+			waits[r.ID] = wire.WaitEndpointOff
+		case r.BehindAnother:
+			waits[r.ID] = wire.WaitOrdering
+		default:
+			waits[r.ID] = health[r.EndpointKey].WaitingFor
+		}
+	}
+	return waits, nil
+}
