@@ -42,6 +42,13 @@ func decodeBody(c *call, target any) (release func(), err error) {
 	} else if err != nil {
 		return release, webhook.Invalid("body", "broke off before its end; send it again")
 	}
+	if _, isBatch := target.(*batchBody); isBatch {
+		leave, err := c.bodies.batches.Enter(c.ctx(), c.tenant, int64(raw.Len()))
+		if err != nil {
+			return release, err
+		}
+		defer leave()
+	}
 	text.Grow(raw.Len())
 	body, _, err := transform.Append(unicode.BOMOverride(transform.Nop), text.AvailableBuffer(), raw.Bytes())
 	if err != nil {

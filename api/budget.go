@@ -20,10 +20,13 @@ type budget struct {
 	// Tenants are hashed onto a fixed number of halves, which therefore need no cleaning up.
 	halves [1024]*semaphore.Weighted
 	seed   maphash.Seed
+	// batches admits the parsing of batches, which takes far more time and memory for each byte than one event's does.
+	batches *admission.Gate
 }
 
 func newBudget() *budget {
 	b := &budget{whole: semaphore.NewWeighted(2 * webhook.MaxRequestBytes), seed: maphash.MakeSeed()}
+	b.batches = admission.New(admission.OfProcessors(webhook.MaxRequestBytes, budgetWait))
 	for i := range b.halves {
 		b.halves[i] = semaphore.NewWeighted(webhook.MaxRequestBytes)
 	}

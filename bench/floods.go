@@ -3,6 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
+	"log"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,8 +27,8 @@ type flood struct {
 
 var allFloods = []flood{
 	{"100 batches of 1,000 events at once, for 100 endpoints", 100, func(int) string { return wantsNoise }, func(r *rig) {
-		events := slices.Repeat([]wire.NewEvent{{Type: "noise.event", Data: []byte("1")}}, 1000)
-		atOnce(100, func() { _, _ = r.once("noisy").PublishBatch(ctx, events) }) // most are refused
+		body := `{"events":[` + strings.Repeat(`{"type":"noise.event","data":1},`, 999) + `{"type":"noise.event","data":1}]}`
+		atOnce(100, func() { r.post("noisy", "/webhooks/events/batch", body) })
 	}},
 	{"200 publishes for 2,000 costly filters, and hangs up", 2000, func(i int) string {
 		return fmt.Sprintf(`%s,"filter":"data.items.exists(a, data.items.exists(b, a + b == -%d))"`, wantsNoise, i+1)
@@ -42,6 +45,17 @@ func (r *rig) once(tenant string) *client.Client {
 	c := r.api(tenant)
 	c.Attempts = 1
 	return c
+}
+
+// post does not parse the answer, which would delay this process's own timings.
+func (r *rig) post(tenant, path, body string) {
+	request := must(http.NewRequestWithContext(ctx, http.MethodPost, r.url+path, strings.NewReader(body)))
+	request.Header = http.Header{"Authorization": {"Bearer " + stack.AdminKey}, "X-Tenant-Id": {tenant}}
+	response := must(http.DefaultClient.Do(request)) //nolint:bodyclose // it is closed below
+	defer response.Body.Close()
+	if must(io.Copy(io.Discard, response.Body)); response.StatusCode != http.StatusAccepted && response.StatusCode != http.StatusTooManyRequests {
+		log.Panicf("a flood's request got %s", response.Status)
+	}
 }
 
 func atOnce(count int, work func()) {

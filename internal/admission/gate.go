@@ -4,6 +4,7 @@ package admission
 import (
 	"context"
 	"net/http"
+	"runtime"
 	"sync"
 	"time"
 
@@ -33,6 +34,13 @@ type Limits struct {
 	// Queued is the cost that one tenant may have waiting. All tenants together may have four times that.
 	Queued   int64
 	Patience time.Duration
+}
+
+// OfProcessors gives a tenant half of the processors. Each entry holds one, since its real cost is known only afterwards.
+// The whole is more than there are, so that a few slow entries share the processors with others and do not shut them out.
+func OfProcessors(queued int64, patience time.Duration) Limits {
+	half := int64(max(1, runtime.GOMAXPROCS(0)/2))
+	return Limits{Whole: 8 * half, Share: half, Largest: 1, Queued: queued, Patience: patience}
 }
 
 const queuedShares = 4

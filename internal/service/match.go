@@ -3,10 +3,8 @@ package service
 import (
 	"context"
 	"net/http"
-	"runtime"
 	"time"
 
-	"github.com/recapito-dev/recapito/internal/admission"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
@@ -23,14 +21,9 @@ var errTooBusy = &webhook.Refusal{
 const (
 	filterCost = 10
 	// Up to freeMatching, a publish without filters is matched at once.
-	freeMatching = 2000
+	freeMatching   = 2000
+	queuedMatching = 2000 * freeMatching
 )
-
-// matchingLimits gives a tenant half of the processors. A filter's real cost is known only afterwards, so each publish holds one.
-func matchingLimits() admission.Limits {
-	half := int64(max(1, runtime.GOMAXPROCS(0)/2))
-	return admission.Limits{Whole: 8 * half, Share: half, Largest: 1, Queued: 2000 * freeMatching, Patience: gatePatience}
-}
 
 // match is the endpoints that want an event.
 type match struct {

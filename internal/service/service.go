@@ -50,7 +50,7 @@ type Coordinator interface {
 func New(db *store.Store, coordinator Coordinator, settings Settings) *Service {
 	s := &Service{
 		db: db, notify: coordinator.Notify, stall: coordinator.Stall, settings: settings,
-		adminHash: webhook.HashKey(settings.AdminKey), matching: admission.New(matchingLimits()),
+		adminHash: webhook.HashKey(settings.AdminKey), matching: admission.New(admission.OfProcessors(queuedMatching, gatePatience)),
 	}
 	s.keys, _ = lru.New[[sha256.Size]byte, cachedKey](cachedKeys) // fails only for a size below 1
 	s.small, s.large = s.newCommitter(smallLimits, 1), s.newCommitter(largeLimits, int(largeLimits.Whole/largeLimits.Share))

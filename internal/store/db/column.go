@@ -2,6 +2,7 @@ package db
 
 import (
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -106,7 +107,10 @@ type columnCodec struct {
 	buffer *[]byte
 }
 
-const largestKeptBuffer = 128 << 10
+const (
+	largestKeptBuffer = 128 << 10
+	usualElementBytes = 20
+)
 
 func registerColumns(types *pgtype.Map) {
 	buffer := new([]byte)
@@ -124,6 +128,7 @@ func (codec columnCodec) Encode(value any, out []byte) ([]byte, error) {
 	if len(out) == 0 { // the statement's first argument
 		out = (*codec.buffer)[:0]
 	}
+	out = slices.Grow(out, c.rows*usualElementBytes) // growing step by step would leave several times that as garbage
 	// Dimensions, whether there may be nulls, the elements' type, the length and the first index.
 	for _, word := range []uint32{1, 1, c.kind.oid, uint32(c.rows), 1} {
 		out = binary.BigEndian.AppendUint32(out, word)
