@@ -13,22 +13,22 @@ import (
 
 const budgetWait = 8 * time.Second
 
-// budget bounds the bytes of large request bodies that are in memory at once. A tenant can hold
-// half, and queues for the whole only inside its half, so its slow uploads delay nobody else.
+// budget bounds the bytes of large request bodies that are in memory at once. A tenant can hold a
+// third, and queues for the whole only inside its share, so the slow uploads of two leave room for others.
 type budget struct {
 	whole *semaphore.Weighted
-	// Tenants are hashed onto a fixed number of halves, which therefore need no cleaning up.
-	halves [1024]*semaphore.Weighted
+	// Tenants are hashed onto a fixed number of shares, which therefore need no cleaning up. A few have one in common.
+	shares [1024]*semaphore.Weighted
 	seed   maphash.Seed
 	// batches admits the parsing of batches, which takes far more time and memory for each byte than one event's does.
 	batches *admission.Gate
 }
 
 func newBudget() *budget {
-	b := &budget{whole: semaphore.NewWeighted(2 * webhook.MaxRequestBytes), seed: maphash.MakeSeed()}
+	b := &budget{whole: semaphore.NewWeighted(3 * webhook.MaxRequestBytes), seed: maphash.MakeSeed()}
 	b.batches = admission.New(admission.OfProcessors(webhook.MaxRequestBytes, budgetWait))
-	for i := range b.halves {
-		b.halves[i] = semaphore.NewWeighted(webhook.MaxRequestBytes)
+	for i := range b.shares {
+		b.shares[i] = semaphore.NewWeighted(webhook.MaxRequestBytes)
 	}
 	return b
 }
@@ -37,13 +37,13 @@ func newBudget() *budget {
 func (b *budget) take(ctx context.Context, tenant string, size int64) (giveBack func(int64), err error) {
 	ctx, cancel := context.WithTimeout(ctx, budgetWait)
 	defer cancel()
-	half := b.halves[maphash.String(b.seed, tenant)%uint64(len(b.halves))]
-	if err := half.Acquire(ctx, size); err != nil {
+	share := b.shares[maphash.String(b.seed, tenant)%uint64(len(b.shares))]
+	if err := share.Acquire(ctx, size); err != nil {
 		return nil, admission.ErrTenantBusy
 	}
 	if err := b.whole.Acquire(ctx, size); err != nil {
-		half.Release(size)
+		share.Release(size)
 		return nil, admission.ErrAllBusy
 	}
-	return func(bytes int64) { b.whole.Release(bytes); half.Release(bytes) }, nil
+	return func(bytes int64) { b.whole.Release(bytes); share.Release(bytes) }, nil
 }

@@ -300,7 +300,7 @@ func TestAnAnswerThatCannotBeRecordedIsNotAskedForAgain(t *testing.T) {
 	id := tn.send()
 	eventually(t, "the record to fail", func() bool { return strings.Contains(d.Output(), "could not record") })
 	other.ends(other.send(), wire.Succeeded)
-	time.Sleep(4 * time.Second) // some sweeps and audits
+	time.Sleep(4 * time.Second) // some sweeps, and checks of the rescuer
 	mend()
 	require.Equal(t, 1, tn.ends(id, wire.Succeeded).Attempt)
 	require.Len(t, s.got(), 1)

@@ -299,7 +299,7 @@ func TestEndpointsThatTurnFromQuickToHangingLeaveRoom(t *testing.T) {
 		noisy.ends(noisy.publish(eventType, "1").Deliveries[0].ID, wire.Succeeded)
 		noisy.flood(20, func(_ int, e *wire.NewEvent) { e.Type = eventType })
 		s.await(3)
-		time.Sleep(300 * time.Millisecond) // until its chains are handed back
+		time.Sleep(300 * time.Millisecond) // until its chains are requeued
 	}
 	quiet := d.tenant(t)
 	quiet.endpoint(newSink(t).URL)

@@ -2,6 +2,7 @@ package handlers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
@@ -19,7 +20,7 @@ const faultPause = time.Second
 
 // attempt is the one path of every attempt: first, retried or manual. It reports whether next, which
 // may be nil, can follow it. If ctx ends before the receiver has answered, the attempt is requeued unspent.
-func (h *Handler) attempt(ctx context.Context, claim *claim, row, next *store.Row) (nextHolds bool) {
+func (h *Handler) attempt(ctx context.Context, claim *claim, row, next *store.Row, ready func() error) (nextHolds bool) {
 	if row.Crashes >= maxCrashes {
 		h.giveUp(row)
 		h.requeueRow(claim, row)
@@ -30,12 +31,12 @@ func (h *Handler) attempt(ctx context.Context, claim *claim, row, next *store.Ro
 		return false
 	}
 	defer h.quarantine.leave(row.Crashes)
-	outcome, err := h.sendSuspecting(ctx, row)
+	outcome, err := h.sendSuspecting(ctx, row, ready)
 	if err != nil {
-		if ctx.Err() == nil {
+		if ctx.Err() == nil && !errors.Is(err, errNoStartTime) {
 			slog.Warn("could not make an attempt, through a fault on this side; it goes again, unspent", "delivery", row.ID, "tenant", row.Event.Tenant, "error", err)
+			loop.Sleep(ctx, faultPause)
 		}
-		loop.Sleep(ctx, faultPause)
 		h.requeueRow(claim, row)
 		return false
 	}
@@ -58,7 +59,7 @@ func (h *Handler) attempt(ctx context.Context, claim *claim, row, next *store.Ro
 }
 
 // send returns an error if the attempt must not count.
-func (h *Handler) send(ctx context.Context, row *store.Row) (outcome webhook.Outcome, err error) {
+func (h *Handler) send(ctx context.Context, row *store.Row, ready func() error) (outcome webhook.Outcome, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			slog.Error("an attempt panicked", "delivery", row.ID, "tenant", row.Event.Tenant, "cause", fmt.Sprint(cause), "stack", string(debug.Stack()))
@@ -66,10 +67,7 @@ func (h *Handler) send(ctx context.Context, row *store.Row) (outcome webhook.Out
 			outcome = webhook.Outcome{StartedAt: now, FinishedAt: now, ErrorCode: wire.Internal, ErrorMessage: "Recapito failed; see the worker's log"}
 		}
 	}()
-	if h.liveness.expireIfDue(); ctx.Err() != nil {
-		return outcome, ctx.Err()
-	}
-	outcome, err = h.sender.Send(ctx, &row.Delivery, row.Endpoint(), row.Tenant.Secrets)
+	outcome, err = h.sender.Send(ctx, &row.Delivery, row.Endpoint(), row.Tenant.Secrets, ready)
 	if ctx.Err() != nil && outcome.StatusCode == 0 {
 		err = ctx.Err() // abandoned
 	}

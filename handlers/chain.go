@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/loop"
 	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/schedule"
 	"github.com/recapito-dev/recapito/internal/store"
@@ -67,17 +68,15 @@ func loadOf(rows ...*store.Row) (load schedule.Load) {
 
 // follow makes a chain's attempts, each after the last is recorded.
 func (h *Handler) follow(ctx context.Context, claim *claim, c *chain) {
-	if !c.awaitStart(ctx) {
-		h.requeueRow(claim, c.rows[0])
-		h.slots.free(loadOf(c.rows[0]))
-		return
+	if !c.startAt.IsZero() {
+		loop.Sleep(ctx, time.Until(c.startAt))
 	}
 	for i, row := range c.rows {
 		var next *store.Row
 		if i+1 < len(c.rows) {
 			next = c.rows[i+1]
 		}
-		nextHolds := h.attempt(ctx, claim, row, next)
+		nextHolds := h.attempt(ctx, claim, row, next, func() error { return h.ready(ctx, c) })
 		if h.slots.free(loadOf(row)); !nextHolds || !c.advance() {
 			return
 		}

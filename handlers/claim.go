@@ -25,7 +25,7 @@ func (h *Handler) claim(ctx context.Context, task protocol.Task) (sendable map[w
 	rows, won, err := h.db.Claim(ctx, task, h.worker.ID)
 	if err != nil {
 		slog.Warn("could not claim a task; its deliveries will be released again", "error", err)
-		h.liveness.doubt()
+		h.liveness.noteFailedCall()
 		return nil, false
 	}
 	sendable = make(map[webhook.ID]*store.Row, len(rows))

@@ -16,13 +16,12 @@ func (h *Handler) Deliver(task protocol.Task, admitted func()) {
 		return
 	}
 	var recorded atomic.Int64
-	defer func(attempts int) { h.end(task.ID, int(recorded.Load()) == attempts) }(len(task.Attempts))
+	released := len(task.Attempts)
+	defer func() { h.end(task.ID, int(recorded.Load()) == released) }()
 
 	ctx := h.liveness.context()
-	excess, err := h.slots.admit(ctx, &task)
-	if admitted(); err != nil {
-		return
-	}
+	excess := h.slots.admit(&task)
+	admitted()
 	unused := schedule.Load{Attempts: len(task.Attempts), Bytes: task.Bytes}
 	rows, won := h.claim(ctx, task)
 	if !won {

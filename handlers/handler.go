@@ -37,7 +37,7 @@ type Store interface {
 
 // Sender makes one request. Its error means a fault on this side, which must not count as an attempt.
 type Sender interface {
-	Send(ctx context.Context, delivery *webhook.Delivery, endpoint *webhook.Endpoint, secrets map[string]string) (webhook.Outcome, error)
+	Send(ctx context.Context, delivery *webhook.Delivery, endpoint *webhook.Endpoint, secrets map[string]string, ready func() error) (webhook.Outcome, error)
 }
 
 // Handler is one worker's queue.Handler.

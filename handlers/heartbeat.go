@@ -61,10 +61,10 @@ func (h *Handler) retire(ctx context.Context) {
 
 // liveness is whether the leader still counts this worker as alive, as far as the worker can tell.
 type liveness struct {
-	mu        sync.Mutex
-	heartbeat time.Time // when the last one that was stored was sent
-	doubted   bool      // a call has failed since
-	timer     *time.Timer
+	mu         sync.Mutex
+	heartbeat  time.Time // when the last one that was stored was sent
+	callFailed bool      // a call has failed since
+	timer      *time.Timer
 	// alive ends aliveFor after a heartbeat that no other follows. The next heartbeat replaces it.
 	parent, alive context.Context //nolint:containedctx // see above
 	expire        context.CancelFunc
@@ -84,7 +84,7 @@ func (l *liveness) extend(heartbeat time.Time) {
 	if l.alive.Err() != nil {
 		l.alive, l.expire = context.WithCancel(l.parent)
 	}
-	l.heartbeat, l.doubted = heartbeat, false
+	l.heartbeat, l.callFailed = heartbeat, false
 	l.timer.Reset(time.Until(heartbeat.Add(aliveFor)))
 }
 
@@ -103,14 +103,14 @@ func (l *liveness) context() context.Context {
 	return l.alive
 }
 
-func (l *liveness) doubt() {
+func (l *liveness) noteFailedCall() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.doubted = true
+	l.callFailed = true
 }
 
 func (l *liveness) isFresh() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return !l.doubted && time.Since(l.heartbeat) < freshFor
+	return !l.callFailed && time.Since(l.heartbeat) < freshFor
 }

@@ -2,6 +2,7 @@ package handlers
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -13,6 +14,9 @@ import (
 
 // paceHorizon is how far ahead a worker reserves times under a rate limit. It requeues an attempt that would wait longer.
 const paceHorizon = 500 * time.Millisecond
+
+// startTolerance is how late an attempt may start without a new start time.
+const startTolerance = 100 * time.Millisecond
 
 // pace gives a start time to each attempt of an endpoint with a rate limit, and leaves out those that get none.
 // The leader releases at that rate too, but tasks can pile up in the queue, and a new leader knows nothing of the last send.
@@ -47,7 +51,18 @@ func (h *Handler) reserve(ctx context.Context, endpoint *webhook.Endpoint, chain
 	}
 }
 
-// awaitStart reports false if the chain has missed its time, as in a process that was frozen. Late attempts would go all at once.
-func (c *chain) awaitStart(ctx context.Context) bool {
-	return c.startAt.IsZero() || loop.Sleep(ctx, time.Until(c.startAt)) && time.Since(c.startAt) < paceHorizon
+var errNoStartTime = errors.New("the rate limit has no start time left")
+
+// ready is the last check before a request. An attempt that has missed its start time, as while it waited for
+// a token, reserves another. Late attempts would otherwise go all at once.
+func (h *Handler) ready(ctx context.Context, c *chain) error {
+	if !c.startAt.IsZero() && time.Since(c.startAt) > startTolerance {
+		c.startAt = time.Time{}
+		if h.reserve(ctx, c.rows[0].Endpoint(), []*chain{c}); c.startAt.IsZero() {
+			return errNoStartTime
+		}
+		loop.Sleep(ctx, time.Until(c.startAt))
+	}
+	h.liveness.expireIfDue()
+	return ctx.Err()
 }

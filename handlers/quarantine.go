@@ -58,14 +58,14 @@ func (q quarantine) leave(crashes int) { q.room.Release(roomFor(crashes)) }
 
 // sendSuspecting is send. For a suspect it first stores the death that may follow, since afterwards nobody
 // could tell whether the attempt had begun.
-func (h *Handler) sendSuspecting(ctx context.Context, row *store.Row) (outcome webhook.Outcome, err error) {
+func (h *Handler) sendSuspecting(ctx context.Context, row *store.Row, ready func() error) (outcome webhook.Outcome, err error) {
 	if row.Crashes < store.SuspectAfter {
-		return h.send(ctx, row)
+		return h.send(ctx, row, ready)
 	}
 	count := func(ctx context.Context, crashes int) error { return h.db.SetCrashes(ctx, row.AttemptID(), crashes) }
 	if err = count(ctx, row.Crashes+1); err != nil {
 		err = fmt.Errorf("note that the attempt begins: %w", err)
-	} else if outcome, err = h.send(ctx, row); err == nil {
+	} else if outcome, err = h.send(ctx, row, ready); err == nil {
 		return outcome, nil
 	}
 	h.persist(row, func(ctx context.Context) error { return count(ctx, row.Crashes) })

@@ -25,6 +25,7 @@ func (h *Handler) persist(row *store.Row, write func(context.Context) error) (st
 			return true
 		}
 		slog.Warn("could not record an attempt; trying again", "delivery", row.ID, "tenant", row.Event.Tenant, "error", err)
+		h.notify(protocol.Notification{CannotRecord: true})
 		if !loop.Sleep(h.running, pause) {
 			return false
 		}

@@ -25,23 +25,22 @@ func newSlots(concurrency int) *slots {
 	return &slots{attempts: semaphore.NewWeighted(int64(concurrency)), bytes: semaphore.NewWeighted(schedule.WorkerBytes)}
 }
 
-// admit takes what task needs. It cuts off and returns the attempts that there is no slot for now: waiting
+// admit takes what task needs. It cuts off and returns the attempts that there is no room for now: waiting
 // for one could take as long as a timeout, while another worker has room.
-func (s *slots) admit(ctx context.Context, task *protocol.Task) (excess []protocol.AttemptID, err error) {
-	if task.Bytes > 0 {
-		if err := s.bytes.Acquire(ctx, int64(task.Bytes)); err != nil {
-			return nil, err
-		}
-	}
+func (s *slots) admit(task *protocol.Task) (excess []protocol.AttemptID) {
 	fit := 0
-	for fit < len(task.Attempts) && s.attempts.TryAcquire(1) {
-		fit++
+	if s.bytes.TryAcquire(int64(task.Bytes)) {
+		for fit < len(task.Attempts) && s.attempts.TryAcquire(1) {
+			fit++
+		}
+	} else {
+		task.Bytes = 0
 	}
 	excess, task.Attempts = protocol.Task{Attempts: task.Attempts[fit:]}.AttemptIDs(), task.Attempts[:fit]
 	if len(excess) > fit {
 		s.overrun.Store(true)
 	}
-	return excess, nil
+	return excess
 }
 
 // await reports whether a slot was free at some moment before ctx ended.

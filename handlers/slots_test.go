@@ -18,8 +18,7 @@ func TestATaskIsCutToTheFreeSlots(t *testing.T) {
 	}
 	admit := func() (chains [][]protocol.TaskAttempt, excess []protocol.AttemptID) {
 		task := protocol.Task{Attempts: attempts, Chains: []int{3, 3, 3}}
-		excess, err := slots.admit(t.Context(), &task)
-		require.NoError(t, err)
+		excess = slots.admit(&task)
 		return slices.Collect(task.EachChain()), excess
 	}
 	chains, excess := admit()
@@ -33,4 +32,12 @@ func TestATaskIsCutToTheFreeSlots(t *testing.T) {
 	slots.free(schedule.Load{Attempts: 1})
 	chains, _ = admit()
 	require.Equal(t, [][]protocol.TaskAttempt{attempts[:1]}, chains)
+}
+
+func TestATaskWhoseBodiesDoNotFitIsRequeuedWhole(t *testing.T) {
+	slots := newSlots(5)
+	require.Empty(t, slots.admit(&protocol.Task{Attempts: make([]protocol.TaskAttempt, 1), Bytes: schedule.WorkerBytes}))
+	task := protocol.Task{Attempts: make([]protocol.TaskAttempt, 2), Bytes: 1}
+	require.Len(t, slots.admit(&task), 2)
+	require.Zero(t, task.Bytes)
 }

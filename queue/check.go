@@ -18,9 +18,9 @@ import (
 
 const (
 	minRedisVersion = "6.0"
-	// reservationKey has the id of the deployment that uses the queue. It lasts reservationLength after its last process.
-	reservationKey    = keyPrefix + "deployment"
-	reservationLength = 5 * time.Second
+	// ownershipKey has the id of the deployment that uses the queue. It lasts ownershipLength after its last process.
+	ownershipKey    = keyPrefix + "deployment"
+	ownershipLength = 5 * time.Second
 )
 
 var errShared = errors.New("another deployment, with another database, uses this Redis database, and each would take the other's tasks; " +
@@ -53,11 +53,11 @@ func (q *Queue) Check(ctx context.Context) error {
 
 func isForbidden(err error) bool { return redis.HasErrorPrefix(err, "NOPERM") }
 
-// Register reserves the queue, waiting out the reservation of a deployment that has just stopped, and lists it for asynqmon.
+// Register takes the queue, waiting out the ownership of a deployment that has just stopped, and lists it for asynqmon.
 func (q *Queue) Register(ctx context.Context) error {
-	err := q.Reserve(ctx)
-	for deadline := time.Now().Add(reservationLength + time.Second); errors.Is(err, errShared) && time.Now().Before(deadline) && loop.Sleep(ctx, redisPause); {
-		err = q.Reserve(ctx)
+	err := q.HoldOwnership(ctx)
+	for deadline := time.Now().Add(ownershipLength + time.Second); errors.Is(err, errShared) && time.Now().Before(deadline) && loop.Sleep(ctx, redisPause); {
+		err = q.HoldOwnership(ctx)
 	}
 	if err == nil {
 		_, err = q.list(ctx)
@@ -78,19 +78,19 @@ func (q *Queue) list(ctx context.Context) (wasMissing bool, err error) {
 	return added > 0, failed("list the queue", err)
 }
 
-var reserve = redis.NewScript(`
+var holdOwnership = redis.NewScript(`
 local owner = redis.call("GET", KEYS[1])
 if owner and owner ~= ARGV[1] then return 0 end
 redis.call("SET", KEYS[1], ARGV[1], "PX", ARGV[2])
 return 1`)
 
-// Reserve keeps the queue for this deployment for a few seconds more. It fails if Redis takes no writes, or another deployment has the queue.
-func (q *Queue) Reserve(ctx context.Context) error {
+// HoldOwnership keeps the queue for this deployment for a few seconds more. It fails if Redis takes no writes, or another deployment has the queue.
+func (q *Queue) HoldOwnership(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
 	defer cancel()
-	ours, err := reserve.Run(ctx, q.redis, []string{reservationKey}, q.deployment.String(), reservationLength.Milliseconds()).Bool()
+	ours, err := holdOwnership.Run(ctx, q.redis, []string{ownershipKey}, q.deployment.String(), ownershipLength.Milliseconds()).Bool()
 	if err != nil {
-		return failed("reserve the queue", err)
+		return failed("take the queue for this deployment", err)
 	}
 	if q.shared.Store(!ours); !ours {
 		return errShared

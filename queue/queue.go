@@ -51,7 +51,7 @@ type Queue struct {
 	inspector *asynq.Inspector
 
 	deployment webhook.ID
-	// shared says that another deployment has reserved the queue, so no task may be taken from it.
+	// shared says that another deployment owns the queue, so no task may be taken from it.
 	shared atomic.Bool
 }
 

@@ -70,8 +70,9 @@ func New(limits Limits) *Gate {
 // Enter waits until the work may begin, or returns a refusal. Call leave when the work is done.
 func (g *Gate) Enter(ctx context.Context, tenantID string, cost int64) (leave func(), err error) {
 	t, held := g.join(tenantID), min(cost, g.limits.Largest)
-	if err = g.acquire(ctx, t, t.share, cost, ErrTenantBusy); err == nil {
-		if err = g.acquire(ctx, t, g.whole, cost, ErrAllBusy); err != nil {
+	deadline := time.Now().Add(g.limits.Patience)
+	if err = g.acquire(ctx, t, t.share, cost, deadline, ErrTenantBusy); err == nil {
+		if err = g.acquire(ctx, t, g.whole, cost, deadline, ErrAllBusy); err != nil {
 			t.share.Release(held)
 		}
 	}
@@ -82,7 +83,7 @@ func (g *Gate) Enter(ctx context.Context, tenantID string, cost int64) (leave fu
 	return func() { g.whole.Release(held); t.share.Release(held); g.part(tenantID, t) }, nil
 }
 
-func (g *Gate) acquire(ctx context.Context, t *tenant, from *semaphore.Weighted, cost int64, timedOut error) error {
+func (g *Gate) acquire(ctx context.Context, t *tenant, from *semaphore.Weighted, cost int64, deadline time.Time, timedOut error) error {
 	held := min(cost, g.limits.Largest)
 	if from.TryAcquire(held) {
 		return nil
@@ -91,7 +92,7 @@ func (g *Gate) acquire(ctx context.Context, t *tenant, from *semaphore.Weighted,
 		return err
 	}
 	defer g.dequeue(t, cost)
-	ctx, cancel := context.WithTimeoutCause(ctx, g.limits.Patience, timedOut)
+	ctx, cancel := context.WithDeadlineCause(ctx, deadline, timedOut)
 	defer cancel()
 	if from.Acquire(ctx, held) != nil {
 		return context.Cause(ctx)

@@ -31,7 +31,7 @@ const (
 type Store interface {
 	AcquireLease(ctx context.Context, leader webhook.ID, length time.Duration) (bool, error)
 	RenewLease(ctx context.Context, leader webhook.ID, length time.Duration, moving bool) (protocol.Status, error)
-	ReleaseLease(ctx context.Context, leader webhook.ID) error
+	Resign(ctx context.Context, leader webhook.ID) error
 	StartTerm(ctx context.Context, leader webhook.ID, dead []webhook.ID) (term int64, claimed []protocol.InFlight, err error)
 	Backlogs(ctx context.Context) ([]protocol.Wake, error)
 	Endpoints(ctx context.Context, keys []webhook.ID) ([]webhook.EndpointHealth, error)
@@ -43,7 +43,7 @@ type Store interface {
 
 // Queue carries tasks and notifications, and may lose any of them. queue.Queue documents each call.
 type Queue interface {
-	Reserve(ctx context.Context) error
+	HoldOwnership(ctx context.Context) error
 	Enqueue(ctx context.Context, task protocol.Task) error
 	Missing(ctx context.Context, tasks []webhook.ID) ([]webhook.ID, error)
 	MirrorPause(ctx context.Context, paused bool) (pausedFromOutside bool, err error)
@@ -93,7 +93,7 @@ func (c *Coordinator) Run(ctx context.Context, helpers Helpers) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() { c.watch(ctx) })
-	watching.Go(func() { loop.Every(ctx, checkEvery, "use Redis", c.queue.Reserve) }) // also while this process leads
+	watching.Go(func() { loop.Every(ctx, checkEvery, "use Redis", c.queue.HoldOwnership) }) // also while this process leads
 	loop.Every(ctx, campaignPause, "lead, so deliveries wait for a process that can", func(ctx context.Context) error {
 		err := c.campaign(ctx, helpers)
 		if err != nil {
@@ -105,7 +105,7 @@ func (c *Coordinator) Run(ctx context.Context, helpers Helpers) {
 
 // campaign asks for the lease only if the queue works, since a leader without it could release nothing.
 func (c *Coordinator) campaign(ctx context.Context, helpers Helpers) error {
-	if err := c.queue.Reserve(ctx); err != nil {
+	if err := c.queue.HoldOwnership(ctx); err != nil {
 		return err
 	}
 	id := webhook.NewID()
@@ -117,7 +117,7 @@ func (c *Coordinator) campaign(ctx context.Context, helpers Helpers) error {
 	err := c.lead(ctx, id, helpers)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resignTimeout)
 	defer cancel()
-	_ = c.store.ReleaseLease(ctx, id) // if this fails, the lease expires
+	_ = c.store.Resign(ctx, id) // if this fails, the lease expires
 	return err
 }
 

@@ -95,6 +95,9 @@ func (l *leader) hear(notification protocol.Notification, now time.Time) {
 		l.scheduler.Wake(wake, now)
 	}
 	l.mirror.Note(notification.Changed, len(notification.Completions))
+	if notification.CannotRecord {
+		l.cannotRecordAt = now
+	}
 	if notification.Workers {
 		l.nextCheck = now
 	}
@@ -126,7 +129,7 @@ func (l *leader) loadEndpoints(ctx context.Context) (more bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	for _, endpoint := range l.scheduler.Load(stale, loaded) {
+	for _, endpoint := range l.scheduler.SetEndpoints(stale, loaded) {
 		l.maintenance.EndpointDeleted(endpoint)
 	}
 	return len(stale) == endpointsPerLoad, nil

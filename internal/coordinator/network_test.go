@@ -69,7 +69,7 @@ type link struct {
 	process *process
 }
 
-func (l link) Reserve(context.Context) error { return l.process.run() }
+func (l link) HoldOwnership(context.Context) error { return l.process.run() }
 
 func (l link) Enqueue(_ context.Context, task protocol.Task) error {
 	if err := l.process.run(); err != nil {

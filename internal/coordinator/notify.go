@@ -55,6 +55,8 @@ func (c *Coordinator) SendNotifications(ctx context.Context) {
 		if notification := c.outbox.take(); !notification.IsEmpty() {
 			if err := c.queue.Publish(context.WithoutCancel(ctx), notification); err != nil {
 				slog.Warn("could not notify the leader; it will find the changes in the database", "error", err)
+				// The sweep finds a lost wake at once. A lost completion holds its slot until its whole task has ended.
+				c.outbox.put(protocol.Notification{Completions: notification.Completions})
 				loop.Sleep(ctx, campaignPause)
 			}
 		}

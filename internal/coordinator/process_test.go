@@ -120,8 +120,8 @@ func (p *process) RenewLease(ctx context.Context, leader webhook.ID, length time
 	return status, err
 }
 
-func (p *process) ReleaseLease(ctx context.Context, leader webhook.ID) error {
-	return p.call(func() error { return p.RunQueue.ReleaseLease(ctx, leader) })
+func (p *process) Resign(ctx context.Context, leader webhook.ID) error {
+	return p.call(func() error { return p.RunQueue.Resign(ctx, leader) })
 }
 
 func (p *process) StartTerm(ctx context.Context, leader webhook.ID, dead []webhook.ID) (term int64, claimed []protocol.InFlight, err error) {
@@ -157,12 +157,11 @@ func (p *process) Record(ctx context.Context, records []*store.Record) (wakes []
 }
 
 // Send implements handlers.Sender.
-func (p *process) Send(ctx context.Context, d *webhook.Delivery, endpoint *webhook.Endpoint, _ map[string]string) (webhook.Outcome, error) {
-	asked := time.Now()
-	if err := cmp.Or(p.run(), ctx.Err()); err != nil {
+func (p *process) Send(ctx context.Context, d *webhook.Delivery, endpoint *webhook.Endpoint, _ map[string]string, ready func() error) (webhook.Outcome, error) {
+	if err := cmp.Or(p.run(), ready()); err != nil {
 		return webhook.Outcome{}, err
 	}
-	outcome := p.sim.receive(ctx, p, d, endpoint, time.Since(asked) > 0)
+	outcome := p.sim.receive(ctx, p, d, endpoint)
 	return outcome, p.run()
 }
 

@@ -17,6 +17,8 @@ const (
 	heartbeatGrace = 5 * time.Second
 	// longestClaim is more than a task's attempts can take. An older claim is not progress.
 	longestClaim = 90 * time.Second
+	// recordRetryGap is more than passes between a worker's tries to record.
+	recordRetryGap = 8 * time.Second
 )
 
 // rescuer is what the leader remembers from one check to the next.
@@ -26,7 +28,8 @@ type rescuer struct {
 	missingSince map[webhook.ID]time.Time
 	// recorded and requeued say which kinds of completion have come since the last check.
 	recorded, requeued bool
-	// moving says that released work was not standing still at the last check.
+	cannotRecordAt     time.Time
+	// moving is the last check's verdict, which the next renewal stores.
 	moving bool
 }
 
@@ -46,8 +49,7 @@ func (l *leader) check(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	overdue := slices.ContainsFunc(status.Claims, func(c protocol.Claim) bool { return c.Age > longestClaim })
-	l.moving = l.term > 0 && (l.recorded || len(unclaimed) == 0 && !l.requeued && !overdue)
+	l.moving = l.isMoving(status.Claims, unclaimed, now)
 	l.recorded, l.requeued = false, false
 
 	for _, worker := range dead {
@@ -63,6 +65,13 @@ func (l *leader) check(ctx context.Context, now time.Time) error {
 		return l.startTerm(ctx, fleet, dead)
 	}
 	return nil
+}
+
+// isMoving reports whether attempts are being recorded, or else all that is in flight is only waiting for receivers.
+func (l *leader) isMoving(claims []protocol.Claim, unclaimed []webhook.ID, now time.Time) bool {
+	notTaken := len(unclaimed) > 0 || l.requeued
+	notEnding := now.Sub(l.cannotRecordAt) < recordRetryGap || slices.ContainsFunc(claims, func(c protocol.Claim) bool { return c.Age > longestClaim })
+	return l.term > 0 && (l.recorded || !notTaken && !notEnding)
 }
 
 func (l *leader) startTerm(ctx context.Context, fleet fleet, dead []webhook.ID) error {

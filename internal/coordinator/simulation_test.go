@@ -206,13 +206,13 @@ func (s *simulation) awaitAll(accepted []webhook.ID) {
 	require.Len(s.t, s.answered, len(accepted))
 }
 
-// receive is the receiver. It fails some first attempts. A request that a freeze held back is not held to the rate.
-func (s *simulation) receive(ctx context.Context, from *process, d *webhook.Delivery, endpoint *webhook.Endpoint, heldBack bool) webhook.Outcome {
+// receive is the receiver. It fails some first attempts.
+func (s *simulation) receive(ctx context.Context, from *process, d *webhook.Delivery, endpoint *webhook.Endpoint) webhook.Outcome {
 	outcome, line, limit := webhook.Outcome{StartedAt: time.Now()}, endpoint.ID, endpoint.MaxConcurrency()
 	if d.Ordered {
 		line, limit = d.Event.OrderingKey, 1
 	}
-	s.arrive(from, d, line, limit, endpoint.Settings.RateLimit != nil && !heldBack)
+	s.arrive(from, d, line, limit, endpoint.Settings.RateLimit != nil)
 	takes := map[string]time.Duration{"slow": 3 * time.Second, "ordered": 300 * time.Millisecond, "limited": 100 * time.Millisecond, "quick": 20 * time.Millisecond}[endpoint.ID]
 	switch {
 	case !loop.Sleep(ctx, s.upTo(takes)):

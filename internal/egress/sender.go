@@ -40,15 +40,18 @@ func NewSender(guard Guard, maxIdle int) *Sender {
 func (s *Sender) Close() { s.transport.close() }
 
 // Send makes one attempt at d. A receiver's failure is an outcome. An error is a fault on our side, such as having
-// no file or port left, and then the attempt must not count.
-func (s *Sender) Send(ctx context.Context, d *webhook.Delivery, endpoint *webhook.Endpoint, secrets map[string]string) (webhook.Outcome, error) {
+// no file or port left, and then the attempt must not count. So is one from ready, which is called last before the request.
+func (s *Sender) Send(ctx context.Context, d *webhook.Delivery, endpoint *webhook.Endpoint, secrets map[string]string, ready func() error) (webhook.Outcome, error) {
 	outcome := webhook.Outcome{URL: endpoint.Settings.URL, StartedAt: time.Now()}
 	p, fail := prepare(d, endpoint, secrets)
 	if fail == nil {
-		fail = s.send(ctx, &p, &outcome)
+		fail = s.send(ctx, &p, &outcome, ready)
 	}
 	if outcome.FinishedAt = time.Now(); fail == nil {
 		return outcome, nil
+	}
+	if fail.code == notReady {
+		return outcome, fail.error
 	}
 	outcome.ErrorCode, outcome.ErrorMessage = fail.code, webhook.Excerpt(p.mask(fail.Error()), maxErrorBytes)
 	tokenErr, fetching := errors.AsType[*tokenError](fail.error)
@@ -63,7 +66,10 @@ func (s *Sender) Send(ctx context.Context, d *webhook.Delivery, endpoint *webhoo
 	return outcome, nil
 }
 
-func (s *Sender) send(ctx context.Context, p *prepared, outcome *webhook.Outcome) *failure {
+// notReady marks a failure that is the caller's own.
+const notReady wire.ErrorCode = ""
+
+func (s *Sender) send(ctx context.Context, p *prepared, outcome *webhook.Outcome, ready func() error) *failure {
 	deadline := outcome.StartedAt.Add(p.endpoint.Timeout())
 	var token *token
 	var accessToken string
@@ -77,6 +83,11 @@ func (s *Sender) send(ctx context.Context, p *prepared, outcome *webhook.Outcome
 		}
 		accessToken = token.value
 	}
+	asked := time.Now()
+	if err := ready(); err != nil {
+		return &failure{notReady, err}
+	}
+	deadline = deadline.Add(time.Since(asked)) // that wait is not the receiver's
 	request, fail := p.request(ctx, accessToken)
 	if fail != nil {
 		return fail

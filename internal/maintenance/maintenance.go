@@ -90,7 +90,7 @@ func (m *Maintainer) cancelDeleted(ctx context.Context) error {
 }
 
 func (m *Maintainer) writePlanned(ctx context.Context) error {
-	wakes, err := m.db.RunQueue.WritePlanned(ctx, webhook.AllTenants)
+	wakes, err := m.db.RunQueue.WritePlanned(ctx)
 	m.notify(protocol.Notification{Wakes: wakes})
 	return err
 }

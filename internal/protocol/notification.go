@@ -18,13 +18,15 @@ type Notification struct {
 	Changed []webhook.ID `json:"changed,omitzero"`
 	// Workers says that a worker has come or gone.
 	Workers bool `json:"workers,omitzero"`
+	// CannotRecord says that a worker holds an answer that the database will not take.
+	CannotRecord bool `json:"cannotRecord,omitzero"`
 }
 
 // Size counts the entries of n.
 func (n *Notification) Size() int { return len(n.Wakes) + len(n.Completions) + len(n.Changed) }
 
 // IsEmpty reports whether n says nothing.
-func (n *Notification) IsEmpty() bool { return n.Size() == 0 && !n.Workers }
+func (n *Notification) IsEmpty() bool { return n.Size() == 0 && !n.Workers && !n.CannotRecord }
 
 // Add merges other into n.
 func (n *Notification) Add(other Notification) {
@@ -32,6 +34,7 @@ func (n *Notification) Add(other Notification) {
 	n.Completions = append(n.Completions, other.Completions...)
 	n.Changed = append(n.Changed, other.Changed...)
 	n.Workers = n.Workers || other.Workers
+	n.CannotRecord = n.CannotRecord || other.CannotRecord
 }
 
 // AnyVersion in a wake makes the leader read the endpoint again, whichever version it has.
@@ -43,7 +46,7 @@ type Wake struct {
 	DueAt    int64      `json:"dueAt"`
 	// Version is the endpoint's, where the sender knows it.
 	Version int64 `json:"version,omitzero"`
-	// Deliveries is all that the commit added for the endpoint, if they are few and due. It saves the leader a fetch.
+	// Deliveries is all that the commit added for the endpoint, if they are few. It saves the leader a fetch.
 	Deliveries []Candidate `json:"deliveries,omitzero"`
 }
 

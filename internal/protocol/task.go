@@ -22,7 +22,8 @@ type Task struct {
 // TaskAttempt is one of a task's attempts.
 type TaskAttempt struct {
 	AttemptID
-	// Edits is how often its endpoint had been edited when it was released. After another edit, the limits may be lower.
+	// Edits is how often its endpoint had been edited when it was released: its version less one, so that
+	// most payloads can leave it out. After another edit, the limits may be lower.
 	Edits int64 `json:"edits,omitzero"`
 }
 

@@ -12,15 +12,15 @@ import (
 // Fetch is a FetchRequest with the room that the scheduler has kept for its answer.
 type Fetch struct {
 	protocol.FetchRequest
-	room  int  // for deliveries
-	slots int  // for requests at once
-	named bool // it was answered from wakes
+	room      int  // for deliveries
+	slots     int  // for requests at once
+	fromWakes bool // it was answered from wakes
 }
 
 // Unanswered returns the requests that the database must answer.
 func Unanswered(fetches []*Fetch) (requests []*protocol.FetchRequest) {
 	for _, fetch := range fetches {
-		if !fetch.named {
+		if !fetch.fromWakes {
 			requests = append(requests, &fetch.FetchRequest)
 		}
 	}
@@ -30,7 +30,7 @@ func Unanswered(fetches []*Fetch) (requests []*protocol.FetchRequest) {
 // Fetches returns what to read now. If that is nothing, wakeAt is when to ask again even without a
 // notification; it is zero if there is no such time.
 func (s *Scheduler) Fetches(now time.Time) (fetches []*Fetch, wakeAt time.Time) {
-	s.fileAll(now)
+	s.markAllDue(now)
 	if s.nextDue != never {
 		wakeAt = time.UnixMilli(s.nextDue)
 	}
@@ -54,10 +54,10 @@ func (s *Scheduler) Fetches(now time.Time) (fetches []*Fetch, wakeAt time.Time) 
 	fetches = s.share(ready)
 	for _, fetch := range fetches {
 		q := s.queues[fetch.Endpoint]
-		if fetch.named = q.named != nil && q.dueAfterNamed > now.UnixMilli(); fetch.named {
-			fetch.Found = slices.SortedFunc(slices.Values(q.named), func(a, b protocol.Candidate) int { return a.Position().Compare(b.Position()) })
+		if fetch.fromWakes = q.fromWakes != nil && q.dueAfterWakes > now.UnixMilli(); fetch.fromWakes {
+			fetch.Found = slices.SortedFunc(slices.Values(q.fromWakes), func(a, b protocol.Candidate) int { return a.Position().Compare(b.Position()) })
 		}
-		q.named = nil
+		q.fromWakes = nil
 	}
 	return fetches, wakeAt
 }
@@ -74,7 +74,7 @@ func (s *Scheduler) Release(fetches []*Fetch, now time.Time) (released []*Releas
 		q.chain(admitted, fetch.slots)
 		released = append(released, admitted...)
 		if q.nextDue > now.UnixMilli() {
-			s.file(q, now)
+			s.updateDue(q, now)
 			s.setWait(q, "")
 		}
 	}
@@ -83,10 +83,10 @@ func (s *Scheduler) Release(fetches []*Fetch, now time.Time) (released []*Releas
 
 func (s *Scheduler) release(q *endpointQueue, fetch *Fetch, now time.Time) (released []*Released) {
 	room := fetch.room
-	if fetch.named {
+	if fetch.fromWakes {
 		// Only a fetch shows that nothing lies between two deliveries, so the cursor stays.
 		defer func(cursor protocol.Position) {
-			q.cursor, q.rewound, q.nextDue = cursor, true, min(q.nextDue, q.dueAfterNamed)
+			q.cursor, q.rewound, q.nextDue = cursor, true, min(q.nextDue, q.dueAfterWakes)
 		}(q.cursor)
 	}
 	for _, c := range fetch.Found {
@@ -103,7 +103,7 @@ func (s *Scheduler) release(q *endpointQueue, fetch *Fetch, now time.Time) (rele
 		}
 		q.cursor = c.Position()
 	}
-	if fetch.named || len(fetch.Found) < fetch.Limit {
+	if fetch.fromWakes || len(fetch.Found) < fetch.Limit {
 		q.nextDue, q.nextWeight = never, 0
 	}
 	return released

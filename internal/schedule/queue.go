@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	firstWindow = 4
-	maxNamed    = 64
+	firstWindow  = 4
+	maxFromWakes = 64
 	// A rate limit's bucket holds this many seconds of it, so no second has 10% more than its share.
 	burstSeconds = 0.05
 	// An endpoint that refuses connections fails so fast that its backlog could take all the CPU.
@@ -32,13 +32,13 @@ type endpointQueue struct {
 
 	// Every delivery up to cursor is in flight or finished.
 	cursor protocol.Position
-	// rewound says that deliveries in flight may lie after the cursor.
+	// rewound says that the cursor has gone back, so a fetch may meet deliveries that are in flight.
 	rewound    bool
 	nextDue    int64 // no delivery after the cursor is due before this
 	nextWeight int
-	// named is all that is due, while wakes have named all of it. Then no fetch is needed, and dueAfterNamed is the next nextDue.
-	named         []protocol.Candidate
-	dueAfterNamed int64
+	// fromWakes is all that is due, while wakes have named all of it. Then no fetch is needed, and dueAfterWakes is the next nextDue.
+	fromWakes     []protocol.Candidate
+	dueAfterWakes int64
 
 	// groups has each ordering key that is in flight, with the due time of a delivery that waits for it, or never.
 	groups map[string]int64
@@ -72,15 +72,15 @@ func (q *endpointQueue) adopt(e webhook.EndpointHealth) bool {
 	return true
 }
 
-// noteNamed takes the deliveries that a wake names, before the wake moves nextDue.
-func (q *endpointQueue) noteNamed(deliveries []protocol.Candidate, now time.Time) {
+// noteWake takes the deliveries that a wake names, before the wake moves nextDue.
+func (q *endpointQueue) noteWake(deliveries []protocol.Candidate, now time.Time) {
 	switch {
-	case len(deliveries) == 0 || len(q.named) > maxNamed:
-		q.named = nil
-	case q.named != nil:
-		q.named = append(q.named, deliveries...)
+	case len(deliveries) == 0 || len(q.fromWakes) > maxFromWakes:
+		q.fromWakes = nil
+	case q.fromWakes != nil:
+		q.fromWakes = append(q.fromWakes, deliveries...)
 	case q.nextDue > now.UnixMilli():
-		q.named, q.dueAfterNamed = slices.Clone(deliveries), q.nextDue
+		q.fromWakes, q.dueAfterWakes = slices.Clone(deliveries), q.nextDue
 	}
 }
 

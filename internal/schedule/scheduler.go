@@ -59,17 +59,17 @@ func (s *Scheduler) Wake(w protocol.Wake, now time.Time) {
 	if e := q.endpoint; e != nil && (w.Version > e.Version || e.Deleted || e.Unreadable) {
 		s.stale[q] = struct{}{}
 	}
-	q.noteNamed(w.Deliveries, now)
+	q.noteWake(w.Deliveries, now)
 	// Commits end out of order, so the new delivery may lie behind the cursor.
 	if from := (protocol.Position{DueAt: w.DueAt}); from.Compare(q.cursor) < 0 {
 		q.cursor, q.rewound = from, true
 	}
 	q.nextDue = min(q.nextDue, w.DueAt)
-	s.file(q, now)
+	s.updateDue(q, now)
 }
 
-// file puts q among the due queues, or notes when it will be.
-func (s *Scheduler) file(q *endpointQueue, now time.Time) {
+// updateDue puts q among the due queues, or notes when it will be.
+func (s *Scheduler) updateDue(q *endpointQueue, now time.Time) {
 	if q.nextDue <= now.UnixMilli() {
 		s.due[q] = struct{}{}
 		return
@@ -78,7 +78,7 @@ func (s *Scheduler) file(q *endpointQueue, now time.Time) {
 	s.nextDue = min(s.nextDue, q.nextDue)
 }
 
-// Stale returns up to limit endpoints whose settings must be given to Load before the next Fetches.
+// Stale returns up to limit endpoints whose settings must be given to SetEndpoints before the next Fetches.
 func (s *Scheduler) Stale(limit int) (endpoints []webhook.ID) {
 	for q := range s.stale {
 		if endpoints = append(endpoints, q.key); len(endpoints) == limit {
@@ -88,8 +88,8 @@ func (s *Scheduler) Stale(limit int) (endpoints []webhook.ID) {
 	return endpoints
 }
 
-// Load takes what was found of the endpoints that Stale named, and returns those that are deleted or gone.
-func (s *Scheduler) Load(asked []webhook.ID, found []webhook.EndpointHealth) (deleted []webhook.ID) {
+// SetEndpoints takes what was found of the endpoints that Stale named, and returns those that are deleted or gone.
+func (s *Scheduler) SetEndpoints(asked []webhook.ID, found []webhook.EndpointHealth) (deleted []webhook.ID) {
 	for _, e := range found {
 		q := s.queue(e.Endpoint.Key)
 		if q.adopt(e) {
@@ -151,13 +151,13 @@ func (s *Scheduler) Forget(now time.Time) {
 	}
 }
 
-// fileAll moves the queues whose time has come to due.
-func (s *Scheduler) fileAll(now time.Time) {
+// markAllDue moves the queues whose time has come to due.
+func (s *Scheduler) markAllDue(now time.Time) {
 	if now.UnixMilli() < s.nextDue {
 		return
 	}
 	s.nextDue = never
 	for _, q := range s.queues {
-		s.file(q, now)
+		s.updateDue(q, now)
 	}
 }

@@ -88,7 +88,7 @@ func (w *world) release() {
 		for _, key := range stale {
 			loaded = append(loaded, webhook.EndpointHealth{Endpoint: w.endpoints[key]})
 		}
-		w.Load(stale, loaded)
+		w.SetEndpoints(stale, loaded)
 		var fetches []*Fetch
 		if fetches, w.wakeAt = w.Fetches(w.now); len(fetches) == 0 {
 			return

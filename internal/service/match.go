@@ -2,7 +2,9 @@ package service
 
 import (
 	"context"
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/store"
@@ -27,13 +29,21 @@ const (
 
 // match is the endpoints that want an event.
 type match struct {
-	event        *webhook.Event
-	endpoints    []*webhook.Endpoint
-	filterErrors []store.FilterError
+	event     *webhook.Event
+	endpoints []*webhook.Endpoint
 }
 
+// filterErrors is summed for each endpoint, since a batch can fail a million times.
+type filterErrors map[webhook.ID]store.FilterError
+
+func (f filterErrors) add(endpoint *webhook.Endpoint, message string) {
+	f[endpoint.Key] = store.FilterError{Endpoint: endpoint.Key, Count: f[endpoint.Key].Count + 1, Message: message}
+}
+
+func (f filterErrors) list() []store.FilterError { return slices.Collect(maps.Values(f)) }
+
 func (m match) entry() *store.Entry {
-	entry := &store.Entry{Event: m.event, FilterErrors: m.filterErrors, Deliveries: make([]*webhook.Delivery, len(m.endpoints))}
+	entry := &store.Entry{Event: m.event, Deliveries: make([]*webhook.Delivery, len(m.endpoints))}
 	for i, endpoint := range m.endpoints {
 		entry.Deliveries[i] = webhook.NewDelivery(m.event, endpoint)
 	}
@@ -41,7 +51,7 @@ func (m match) entry() *store.Entry {
 }
 
 // matchAll matches the events of one publish.
-func (s *Service) matchAll(ctx context.Context, tenant *store.Tenant, events []*webhook.Event) ([]match, error) {
+func (s *Service) matchAll(ctx context.Context, tenant *store.Tenant, events []*webhook.Event, failures filterErrors) ([]match, error) {
 	cost := len(events) * len(tenant.Endpoints)
 	if tenant.HasFilters {
 		cost = max(cost*filterCost, freeMatching+1)
@@ -66,7 +76,7 @@ func (s *Service) matchAll(ctx context.Context, tenant *store.Tenant, events []*
 	deliveries, labels := 0, 0
 	for i, event := range events {
 		restartClock()
-		m, err := matchOne(ctx, tenant, event)
+		m, err := matchOne(ctx, tenant, event, failures)
 		if err != nil {
 			return nil, err
 		}
@@ -83,18 +93,21 @@ func (s *Service) matchAll(ctx context.Context, tenant *store.Tenant, events []*
 
 // Match plans a delivery of event to each of the tenant's active endpoints that wants it. It fails only if ctx ends.
 func Match(ctx context.Context, tenant *store.Tenant, event *webhook.Event) (*store.Entry, error) {
-	m, err := matchOne(ctx, tenant, event)
-	return m.entry(), err
+	failures := filterErrors{}
+	m, err := matchOne(ctx, tenant, event, failures)
+	entry := m.entry()
+	entry.FilterErrors = failures.list()
+	return entry, err
 }
 
-func matchOne(ctx context.Context, tenant *store.Tenant, event *webhook.Event) (match, error) {
+func matchOne(ctx context.Context, tenant *store.Tenant, event *webhook.Event, failures filterErrors) (match, error) {
 	if ctx.Err() != nil {
 		return match{}, context.Cause(ctx)
 	}
 	m, matcher := match{event: event}, webhook.NewMatcher(event)
 	for _, endpoint := range tenant.Endpoints {
 		if endpoint.Unreadable { // nobody can tell whether it wants the event, so that is counted where its owner sees it
-			m.filterErrors = append(m.filterErrors, store.FilterError{Endpoint: endpoint.Key, Message: webhook.UnreadableReason})
+			failures.add(endpoint, webhook.UnreadableReason)
 		}
 		if !endpoint.Active() {
 			continue
@@ -105,7 +118,7 @@ func matchOne(ctx context.Context, tenant *store.Tenant, event *webhook.Event) (
 		case result.Wanted:
 			m.endpoints = append(m.endpoints, endpoint)
 		case result.FilterError != "":
-			m.filterErrors = append(m.filterErrors, store.FilterError{Endpoint: endpoint.Key, Message: result.FilterError})
+			failures.add(endpoint, result.FilterError)
 		}
 	}
 	return m, nil

@@ -72,10 +72,12 @@ func (s *Service) publish(ctx context.Context, tenantID string, events []*webhoo
 }
 
 func (s *Service) matchAndCommit(ctx context.Context, p *store.Publication, events []*webhook.Event) (Published, error) {
-	matches, err := s.matchAll(ctx, p.Tenant, events)
+	failures := filterErrors{}
+	matches, err := s.matchAll(ctx, p.Tenant, events, failures)
 	if err != nil {
 		return Published{}, err
 	}
+	p.FilterErrors = failures.list()
 	return s.commit(ctx, p, matches)
 }
 

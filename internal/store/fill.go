@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -25,8 +26,8 @@ func (p *rowParts) ofDeliveries(deliveries []webhook.ID) []db.Statement {
 	}
 }
 
-// fill gives rows their events, formats and current tenants, reading each once. It drops a row
-// whose event or endpoint has just been erased.
+// fill gives rows their events, formats and current tenants, reading each once. It drops a row that has just been
+// erased with its endpoint. Any other whose event or format is missing is marked as damaged, so that its attempts fail.
 func (s *Log) fill(ctx context.Context, rows []*Row) ([]*Row, error) {
 	return s.fillFrom(ctx, rows, nil)
 }
@@ -54,7 +55,12 @@ func (s *Log) fillFrom(ctx context.Context, rows []*Row, parts *rowParts) (_ []*
 	}
 	var outdated []*Row
 	for _, r := range rows {
-		r.Tenant, r.Event = tenants[r.Event.Tenant], events[eventRef{r.Event.Tenant, r.Event.Key}]
+		r.Tenant = tenants[r.Event.Tenant]
+		if event := events[eventRef{r.Event.Tenant, r.Event.Key}]; event != nil || r.Endpoint() == nil {
+			r.Event = event
+		} else {
+			r.Event.Data, r.Event.Damage = []byte("null"), errors.New("the event's row is missing")
+		}
 		if endpoint := r.Endpoint(); endpoint != nil && endpoint.Format.ID == r.Format.ID {
 			r.EndpointID, r.Format = endpoint.ID, endpoint.Format
 		} else {
@@ -63,6 +69,11 @@ func (s *Log) fillFrom(ctx context.Context, rows []*Row, parts *rowParts) (_ []*
 	}
 	if err := s.fillOldFormats(ctx, outdated); err != nil {
 		return nil, err
+	}
+	for _, r := range outdated {
+		if endpoint := r.Endpoint(); endpoint != nil && r.EndpointID == "" {
+			r.EndpointID, r.Format = endpoint.ID, webhook.StoredFormat(r.Format.ID, "(missing)", nil)
+		}
 	}
 	return slices.DeleteFunc(rows, func(r *Row) bool { return r.Event == nil || r.EndpointID == "" }), nil
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -54,13 +53,6 @@ func (f *firstEntries) lookups(group []*Publication) []db.Statement {
 		})
 	}
 	return []db.Statement{lookup("own_id", byField["id"]), lookup("idempotency_key", byField["idempotencyKey"])}
-}
-
-func (f *firstEntries) tenants() (tenants []string) {
-	for _, event := range f.stored {
-		tenants = append(tenants, event.Tenant)
-	}
-	return slices.Compact(tenants)
 }
 
 func (f *firstEntries) loadAnswers(ctx context.Context, s *Log) error {

@@ -116,7 +116,7 @@ func countFilterErrors(entries []*Entry) db.Statement {
 	totals, messages := map[webhook.ID]int{}, map[webhook.ID]string{}
 	for _, entry := range entries {
 		for _, failure := range entry.FilterErrors {
-			totals[failure.Endpoint]++
+			totals[failure.Endpoint] += failure.Count
 			messages[failure.Endpoint] = failure.Message
 		}
 	}

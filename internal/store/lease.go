@@ -61,8 +61,8 @@ func (s *RunQueue) RenewLease(ctx context.Context, leader webhook.ID, length tim
 	return status, err
 }
 
-// ReleaseLease lets another process lead at once.
-func (s *RunQueue) ReleaseLease(ctx context.Context, leader webhook.ID) error {
+// Resign lets another process lead at once.
+func (s *RunQueue) Resign(ctx context.Context, leader webhook.ID) error {
 	return s.db.ForControl().Write(ctx, "give up the lease", db.Query("UPDATE deployment SET leader = NULL, lease_expires_at = 0 WHERE leader = $1", leader))
 }
 
@@ -89,7 +89,7 @@ func (s *RunQueue) StartTerm(ctx context.Context, leader webhook.ID, dead []webh
 
 // SetPaused holds every attempt, or lets them go again.
 func (s *RunQueue) SetPaused(ctx context.Context, paused bool) error {
-	return s.db.Write(ctx, "store the pause", db.Query("UPDATE deployment SET paused = $1", paused))
+	return s.db.Write(ctx, "store the pause", db.Query("UPDATE deployment SET paused = $1, progress_at = CASE WHEN paused AND NOT $1 THEN "+s.db.Now()+" ELSE progress_at END", paused))
 }
 
 // Progress reads what tells whether delivery has stalled. Workers count if they were heard of within alive.
@@ -103,6 +103,8 @@ func (s *RunQueue) Progress(ctx context.Context, alive time.Duration) (p protoco
 
 // EndSilentWriters ends the database sessions that were cut off in the middle of a write. It takes two calls to be sure of one.
 func (s *RunQueue) EndSilentWriters(ctx context.Context) (ended int, err error) {
+	s.silentMu.Lock()
+	defer s.silentMu.Unlock()
 	s.silent, ended, err = s.db.ForControl().EndSilentWriters(ctx, s.silent)
 	return ended, err
 }

@@ -2,6 +2,9 @@ package store
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -17,6 +20,9 @@ import (
 
 // planRows is about how many rows one plan stands for.
 const planRows = 2000
+
+// plannedAbove is more rows than a commit of small publishes can have, so those never wait for a plan.
+const plannedAbove = 4 * planRows
 
 // plan has all that insertDeliveries reads.
 type plan []plannedEvent
@@ -44,7 +50,7 @@ func (s *RunQueue) needsPlans(entries []*Entry) bool {
 	for _, entry := range entries {
 		rows += rowsOf(entry)
 	}
-	return rows > 2*planRows && !s.db.IsPostgres()
+	return rows > plannedAbove && !s.db.IsPostgres()
 }
 
 // insertPlans gives each plan the id of its first delivery, so that plans are written in the order accepted.
@@ -62,11 +68,15 @@ func insertPlans(entries []*Entry) (statements []db.Statement, err error) {
 		if err != nil {
 			return nil, err
 		}
-		// A bulk statement, so that the publish's guards hold it back too.
+		byKey := func(a, b plannedEvent) int { return a.Key.Compare(b.Key) }
+		first, last := slices.MinFunc(p, byKey).Key, slices.MaxFunc(p, byKey).Key
+		// A bulk statement, because db.Unless can skip only those.
 		one := []plannedDelivery{p[0].Deliveries[0]}
-		statements = append(statements, db.Bulk("INSERT INTO planned_deliveries (id, tenant, plan) SELECT * FROM input",
+		statements = append(statements, db.Bulk("INSERT INTO planned_deliveries (id, tenant, first_event, last_event, plan) SELECT * FROM input",
 			db.IDs("id", one, func(d plannedDelivery) webhook.ID { return d.ID }),
 			db.Texts("tenant", one, func(plannedDelivery) string { return entry.Event.Tenant }),
+			db.IDs("first_event", one, func(plannedDelivery) webhook.ID { return first }),
+			db.IDs("last_event", one, func(plannedDelivery) webhook.ID { return last }),
 			db.Blobs("plan", one, func(plannedDelivery) []byte { return encoded })))
 		p, rows = nil, 0
 	}
@@ -94,28 +104,48 @@ func (p plan) deliveries(tenant string) (deliveries []*webhook.Delivery) {
 	return deliveries
 }
 
-// WritePlanned writes the planned deliveries of some tenants, or of AllTenants. A publish calls it before it
-// answers, and maintenance does for a publish that was interrupted.
-func (s *RunQueue) WritePlanned(ctx context.Context, tenants ...string) (wakes []protocol.Wake, err error) {
+// WritePlanned finishes the publishes that were interrupted.
+func (s *RunQueue) WritePlanned(ctx context.Context) ([]protocol.Wake, error) {
+	return s.writePlans(ctx, db.Query("SELECT id FROM planned_deliveries"))
+}
+
+// writePlansOf writes the plans that have these events, and their tenants' earlier ones, which keeps the order.
+func (s *RunQueue) writePlansOf(ctx context.Context, events []*webhook.Event) ([]protocol.Wake, error) {
+	return s.writePlans(ctx, db.Bulk(`SELECT p.id FROM input i JOIN planned_deliveries p ON p.tenant = i.tenant AND p.id <=
+		(SELECT max(id) FROM planned_deliveries WHERE tenant = i.tenant AND i.key BETWEEN first_event AND last_event)`,
+		db.Texts("tenant", events, func(e *webhook.Event) string { return e.Tenant }),
+		db.IDs("key", events, func(e *webhook.Event) webhook.ID { return e.Key })))
+}
+
+func (s *RunQueue) writePlans(ctx context.Context, listing db.Statement) (wakes []protocol.Wake, err error) {
 	if s.db.IsPostgres() {
 		return nil, nil
 	}
 	var plans []webhook.ID
-	err = s.db.Read(ctx, "list planned deliveries", db.Collect(db.Bulk("SELECT p.id FROM input i JOIN planned_deliveries p ON i.tenant IN (p.tenant, '*') ORDER BY p.id",
-		db.Texts("tenant", slices.Compact(slices.Sorted(slices.Values(tenants))), itself)), &plans))
-	for i := 0; err == nil && i < len(plans); i++ {
-		err = s.db.Transact(ctx, "write planned deliveries", func(run db.Runner) error {
-			var owner string
+	if err := s.db.Read(ctx, "list planned deliveries", db.Collect(listing, &plans)); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(plans, webhook.ID.Compare)
+	for _, id := range slices.Compact(plans) {
+		err := s.db.Transact(ctx, "write planned deliveries", func(run db.Runner) error {
+			var tenant string
 			var encoded []byte
-			if err := run(ctx, db.Query("DELETE FROM planned_deliveries WHERE id = $1 RETURNING tenant, plan", plans[i]).Into(&owner, &encoded)); err != nil || encoded == nil {
+			if err := run(ctx, db.Query("DELETE FROM planned_deliveries WHERE id = $1 RETURNING tenant, plan", id).Into(&tenant, &encoded)); err != nil || encoded == nil {
 				return err
 			}
 			var p plan
 			if err := json.Unmarshal(encoded, &p); err != nil {
-				return err
+				return fmt.Errorf("%w: %w", errDamagedPlan, err)
 			}
-			return run(ctx, insertDeliveries(p.deliveries(owner), false, &wakes)...)
+			return run(ctx, insertDeliveries(p.deliveries(tenant), false, &wakes)...)
 		})
+		if errors.Is(err, errDamagedPlan) || IsRowFault(err) {
+			slog.Error("a row of planned_deliveries cannot be written, and is passed by; backfill its tenant's endpoints", "id", id, "error", err)
+		} else if err != nil {
+			return wakes, err
+		}
 	}
-	return wakes, err
+	return wakes, nil
 }
+
+var errDamagedPlan = errors.New("the plan cannot be read")

@@ -20,6 +20,8 @@ type Publication struct {
 	// Fresh says that Tenant was read after the request arrived, so its version needs no check.
 	Fresh   bool
 	Entries []*Entry
+	// FilterErrors has one element for each endpoint at most. They are counted unless every entry is a repeat.
+	FilterErrors []FilterError
 	// Refused is set by Publish: to a *StaleError, or to a refusal of an idempotency key.
 	Refused error
 }
@@ -34,10 +36,11 @@ type Entry struct {
 	Repeat bool
 }
 
-// FilterError says that an endpoint's filter could not be evaluated for an event.
+// FilterError says that an endpoint's filter could not be evaluated for Count events.
 type FilterError struct {
 	Endpoint webhook.ID
-	Message  string
+	Count    int
+	Message  string // the last
 }
 
 // StaleError says that a Publication was matched against endpoints that have since changed.
@@ -67,7 +70,7 @@ func (s *RunQueue) Publish(ctx context.Context, group []*Publication, timeout ti
 		return nil, err
 	}
 	// An earlier publish's answer is read from its rows, so any that are only planned are written first.
-	planned, err := s.WritePlanned(ctx, firsts.tenants()...)
+	planned, err := s.writePlansOf(ctx, firsts.stored)
 	if err == nil {
 		err = firsts.loadAnswers(ctx, s.log)
 	}
@@ -80,7 +83,6 @@ func (s *RunQueue) Publish(ctx context.Context, group []*Publication, timeout ti
 // commit answers or refuses each publication, given the tenants' versions and the keys that are taken, and stores what is new.
 func (s *RunQueue) commit(ctx context.Context, timeout time.Duration, guards []db.Statement, group []*Publication, versions map[string]webhook.ID, firsts *firstEntries) (wakes []protocol.Wake, err error) {
 	var entries []*Entry
-	var tenants []string
 	newTenants := map[string]bool{}
 	for _, p := range group {
 		current := versions[p.Tenant.ID]
@@ -92,7 +94,10 @@ func (s *RunQueue) commit(ctx context.Context, timeout time.Duration, guards []d
 		if added, p.Refused = firsts.admit(p.Entries); len(added) > 0 && current.IsZero() {
 			newTenants[p.Tenant.ID] = true
 		}
-		entries, tenants = append(entries, added...), append(tenants, p.Tenant.ID)
+		if len(added) > 0 && p.FilterErrors != nil {
+			added[0].FilterErrors = p.FilterErrors
+		}
+		entries = append(entries, added...)
 	}
 	statements := slices.Concat(guards, []db.Statement{ensureTenants(slices.Sorted(maps.Keys(newTenants)))})
 	if !s.needsPlans(entries) {
@@ -107,7 +112,7 @@ func (s *RunQueue) commit(ctx context.Context, timeout time.Duration, guards []d
 		return nil, err
 	}
 	// The events are accepted now, so a failure here is left to maintenance.
-	if wakes, err = s.WritePlanned(context.WithoutCancel(ctx), tenants...); err != nil {
+	if wakes, err = s.writePlansOf(context.WithoutCancel(ctx), eventsOf(entries)); err != nil {
 		slog.Warn("could not write a large publish's deliveries yet", "error", err)
 	}
 	return wakes, nil

@@ -4,6 +4,7 @@ package store
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -49,7 +50,8 @@ type RunQueue struct {
 	config *Config
 	log    *Log
 	// silent is what the last EndSilentWriters saw.
-	silent []db.Session
+	silent   []db.Session
+	silentMu sync.Mutex
 }
 
 // Log reads events, deliveries and attempts.

@@ -130,7 +130,7 @@ func TestALeaderThatHasLostTheLeaseCanWriteNothing(t *testing.T) {
 	err = f.store.AsLeader(f.leader).RunQueue.SetPaused(f.ctx(), true)
 	require.ErrorIs(t, err, errLeaseLost)
 	require.False(t, IsDatabaseError(err))
-	require.NoError(t, f.ReleaseLease(f.ctx(), f.leader))
+	require.NoError(t, f.Resign(f.ctx(), f.leader))
 	status, err := f.RenewLease(f.ctx(), next, time.Hour, true)
 	require.NoError(t, err)
 	require.False(t, status.Paused)
@@ -222,9 +222,11 @@ func TestAPublishAgainstEditedEndpointsStoresNothing(t *testing.T) {
 
 func TestADamagedRowFailsAlone(t *testing.T) {
 	f := newFixture(t)
-	ids, other := f.publish(2), f.addEndpoint("second")
+	ids, other := f.publish(4), f.addEndpoint("second")
 	require.NoError(t, f.db.Write(f.ctx(), "damage rows", touchTenant("acme"),
 		db.Query("UPDATE endpoints SET sealed = $2 WHERE key = $1", other.Key, []byte("rubbish")),
+		db.Query("DELETE FROM events WHERE key = (SELECT event_key FROM deliveries WHERE id = $1)", ids[1]),
+		db.Query("UPDATE deliveries SET format_id = id WHERE id = $1", ids[2]),
 		db.Query("UPDATE events SET data = $2 WHERE key = (SELECT event_key FROM deliveries WHERE id = $1)", ids[0], []byte("\xffrubbish"))))
 	endpoints, err := f.Endpoints(f.ctx(), []webhook.ID{f.endpoint.Key, other.Key})
 	require.NoError(t, err)
@@ -233,9 +235,9 @@ func TestADamagedRowFailsAlone(t *testing.T) {
 		require.Equal(t, e.Endpoint.ID == "first", e.Endpoint.Active())
 	}
 	rows := f.claim(f.task(ids...))
-	require.Len(t, rows, 2)
+	require.Len(t, rows, 4)
 	for _, row := range rows {
 		_, err := row.Body()
-		require.Equal(t, row.ID == ids[0], err != nil)
+		require.Equal(t, row.ID != ids[3], err != nil)
 	}
 }

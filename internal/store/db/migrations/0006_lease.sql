@@ -44,7 +44,9 @@ INSERT INTO encryption_keys SELECT seal FROM deployment WHERE seal IS NOT NULL
 
 -- On SQLite, the deliveries of a large publish that is committed, until they are written a part at a time.
 CREATE TABLE planned_deliveries (
-    id     uuid PRIMARY KEY,
-    tenant {{name}} NOT NULL,
-    plan   bytea NOT NULL
+    id          uuid PRIMARY KEY,
+    tenant      {{name}} NOT NULL,
+    first_event uuid NOT NULL,
+    last_event  uuid NOT NULL,
+    plan        bytea NOT NULL
 );
