@@ -114,6 +114,7 @@ func TestAPublishThatWasAbandonedWhileCommitsStalledIsNotStored(t *testing.T) {
 	d := deploy(t, nil)
 	tn, db := d.tenant(t), d.sql(t)
 	tn.publish("first", "1")
+	tn.publish("second", "1") // the first made the tenant, which outdated its cached copy
 	lock := must(db.Begin())(t)
 	must(lock.Exec("LOCK events"))(t)
 	for range 10 {
