@@ -29,7 +29,7 @@ const (
 )
 
 var (
-	smallLimits = admission.Limits{Whole: 8 << 20, Share: 2 << 20, Largest: largePublication, Queued: 16 << 20, Patience: gatePatience}
+	smallLimits = admission.Limits{Whole: 16 << 20, Share: 2 * maxCommitCost, Largest: largePublication, Queued: 16 << 20, Patience: gatePatience}
 	largeLimits = admission.Limits{Whole: 3 * 6 << 20, Share: 6 << 20, Largest: 6 << 20, Queued: 48 << 20, Patience: gatePatience}
 )
 

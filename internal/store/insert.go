@@ -21,6 +21,21 @@ func insertEntries(entries []*Entry, wakes *[]protocol.Wake) []db.Statement {
 	return slices.Concat([]db.Statement{insertEvents(eventsOf(entries))}, insertDeliveries(deliveries, false, wakes), []db.Statement{countFilterErrors(entries)})
 }
 
+// partsOf cuts a large commit into parts that are sent one after the other, since the driver holds several copies of all
+// that it sends at once. Ordered deliveries stay in one part, because their locks must be taken together.
+func partsOf(entries []*Entry) (parts [][]*Entry) {
+	start, rows := 0, 0
+	for i, entry := range entries {
+		if slices.ContainsFunc(entry.Deliveries, func(d *webhook.Delivery) bool { return d.Ordered }) {
+			return [][]*Entry{entries}
+		}
+		if rows += rowsOf(entry); rows > plannedAbove || i+1 == len(entries) {
+			parts, start, rows = append(parts, entries[start:i+1]), i+1, 0
+		}
+	}
+	return parts
+}
+
 func eventsOf(entries []*Entry) []*webhook.Event {
 	events := make([]*webhook.Event, len(entries))
 	for i, entry := range entries {

@@ -100,6 +100,16 @@ func (s *RunQueue) commit(ctx context.Context, timeout time.Duration, guards []d
 		entries = append(entries, added...)
 	}
 	statements := slices.Concat(guards, []db.Statement{ensureTenants(slices.Sorted(maps.Keys(newTenants)))})
+	if parts := partsOf(entries); s.db.IsPostgres() && len(parts) > 1 {
+		err = s.db.WithTimeout(timeout).Transact(ctx, "commit events", func(run db.Runner) error {
+			err := run(ctx, statements...)
+			for i := 0; err == nil && i < len(parts); i++ {
+				err = run(ctx, insertEntries(parts[i], &wakes)...)
+			}
+			return err
+		})
+		return wakes, err
+	}
 	if !s.needsPlans(entries) {
 		err = s.db.WithTimeout(timeout).Write(ctx, "commit events", append(statements, insertEntries(entries, &wakes)...)...)
 		return wakes, err
