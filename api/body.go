@@ -12,11 +12,13 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/recapito-dev/recapito/internal/admission"
+	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
 const (
-	// A body up to smallBody is read at once. A larger one first waits for its share of the budget.
+	// A body up to smallBody is read at once. A larger one first waits for its share of memory.
 	smallBody = 32 << 10
 
 	// A request has readPatience, and a second more for each slowestRead bytes that have come.
@@ -28,6 +30,26 @@ var (
 	errRequestTooLarge = webhook.TooLarge("body", "is larger than 16 MiB; send smaller batches")
 	errRequestTooSlow  = &webhook.Refusal{Status: http.StatusRequestTimeout, Code: "TIMEOUT", Field: "body", Problem: "arrived too slowly; send it again"}
 )
+
+const gatePatience = 8 * time.Second
+
+// bodyGates admit the work of reading requests.
+type bodyGates struct {
+	// memory bounds the bytes of large bodies. A tenant can hold a third, so the slow uploads of two leave room for others.
+	memory *admission.Gate
+	// batches admits the parsing of batches, which takes far more time and memory for each byte than one event's does.
+	batches   *admission.Gate
+	checkRoom func(tenant string) error
+}
+
+func newBodyGates(svc *service.Service) *bodyGates {
+	const largest, unread = webhook.MaxRequestBytes, 1 << 40 // a body that waits is not read yet, so any number may
+	return &bodyGates{
+		memory:    admission.New(admission.Limits{Whole: 3 * largest, Share: largest, Largest: largest, Queued: unread, Patience: gatePatience}),
+		batches:   admission.New(admission.OfProcessors(largest, gatePatience)),
+		checkRoom: svc.CheckRoomForBatch,
+	}
+}
 
 // decodeBody reads a request's JSON, whatever its Content-Type. An empty body is an empty object.
 // Call release when target is no longer needed.
@@ -43,11 +65,14 @@ func decodeBody(c *call, target any) (release func(), err error) {
 		return release, webhook.Invalid("body", "broke off before its end; send it again")
 	}
 	if _, isBatch := target.(*batchBody); isBatch {
-		leave, err := c.bodies.batches.Enter(c.ctx(), c.tenant, int64(raw.Len()))
+		permit, err := c.bodies.batches.Enter(c.ctx(), c.tenant, int64(raw.Len()))
 		if err != nil {
 			return release, err
 		}
-		defer leave()
+		defer permit.Leave()
+		if err := c.bodies.checkRoom(c.tenant); err != nil {
+			return release, err
+		}
 	}
 	text.Grow(raw.Len())
 	body, _, err := transform.Append(unicode.BOMOverride(transform.Nop), text.AvailableBuffer(), raw.Bytes())
@@ -64,7 +89,7 @@ var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 func takeBuffer() *bytes.Buffer { return buffers.Get().(*bytes.Buffer) }
 
-// keepBuffers drops large ones, which the budget no longer covers.
+// keepBuffers drops large ones, which no permit covers any more.
 func keepBuffers(used ...*bytes.Buffer) {
 	for _, buffer := range used {
 		if buffer.Reset(); buffer.Cap() <= smallBody {
@@ -85,7 +110,7 @@ func readBody(c *call, into *bytes.Buffer) (release func(), err error) {
 		}
 		size = webhook.MaxRequestBytes
 	}
-	giveBack, err := c.bodies.take(c.ctx(), c.tenant, size)
+	permit, err := c.bodies.memory.Enter(c.ctx(), c.tenant, size)
 	if err != nil {
 		return release, err
 	}
@@ -94,12 +119,11 @@ func readBody(c *call, into *bytes.Buffer) (release func(), err error) {
 	if _, err = into.ReadFrom(io.LimitReader(paced, webhook.MaxRequestBytes+1)); into.Len() > webhook.MaxRequestBytes {
 		err = errRequestTooLarge
 	}
-	held := min(int64(into.Len()), size)
-	giveBack(size - held)
-	return func() { giveBack(held) }, err
+	permit.Shrink(int64(into.Len()))
+	return permit.Leave, err
 }
 
-// pacedReader gives a body more time as it arrives, so that a trickle cannot hold on to the budget.
+// pacedReader gives a body more time as it arrives, so that a trickle cannot hold on to its permit.
 type pacedReader struct {
 	body       io.Reader
 	connection *http.ResponseController

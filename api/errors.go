@@ -15,7 +15,6 @@ import (
 )
 
 var (
-	errPanicked = &webhook.Refusal{Status: http.StatusInternalServerError, Code: "INTERNAL", Problem: "Recapito failed; see its log"}
 	errNoRedis  = &webhook.Refusal{Status: http.StatusServiceUnavailable, Code: "UNAVAILABLE", Problem: "Redis did not answer; try again"}
 	errNoRoute  = &webhook.Refusal{Status: http.StatusNotFound, Code: "NOT_FOUND", Problem: "no such path; /docs lists them"}
 	errNoMethod = &webhook.Refusal{Status: http.StatusMethodNotAllowed, Code: "METHOD_NOT_ALLOWED", Problem: "this path takes another method; see the Allow header"}
@@ -52,5 +51,5 @@ func renderError(err error, c echo.Context) {
 
 func logPanic(c echo.Context, err error, stack []byte) error {
 	slog.Error("a request panicked", "route", c.Path(), "error", err, "stack", string(stack))
-	return errPanicked
+	return service.ErrInternal
 }

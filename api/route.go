@@ -56,7 +56,7 @@ type call struct {
 	id     string // the path's parameter
 	status int
 	public bool // it needs no key
-	bodies *budget
+	bodies *bodyGates
 }
 
 func (c *call) ctx() context.Context { return c.Request().Context() }

@@ -23,7 +23,7 @@ import (
 type Server struct {
 	probes
 	service *service.Service
-	bodies  *budget
+	bodies  *bodyGates
 	monitor *monitor
 	echo    *echo.Echo
 }
@@ -31,7 +31,7 @@ type Server struct {
 // New returns the whole API.
 func New(svc *service.Service, db *store.Store, q *queue.Queue) *Server {
 	s := &Server{
-		probes: probes{db: db, queue: q, stall: svc.Stall}, service: svc, bodies: newBudget(),
+		probes: probes{db: db, queue: q, stall: svc.Stall}, service: svc, bodies: newBodyGates(svc),
 		monitor: newMonitor(svc, q), echo: newEcho(),
 	}
 	routes := s.routes()

@@ -25,11 +25,14 @@ type flood struct {
 	send      func(r *rig)
 }
 
+func sendBatches(r *rig) {
+	body := `{"events":[` + strings.Repeat(`{"type":"noise.event","data":1},`, 999) + `{"type":"noise.event","data":1}]}`
+	atOnce(100, func() { r.post("noisy", "/webhooks/events/batch", body) })
+}
+
 var allFloods = []flood{
-	{"100 batches of 1,000 events at once, for 100 endpoints", 100, func(int) string { return wantsNoise }, func(r *rig) {
-		body := `{"events":[` + strings.Repeat(`{"type":"noise.event","data":1},`, 999) + `{"type":"noise.event","data":1}]}`
-		atOnce(100, func() { r.post("noisy", "/webhooks/events/batch", body) })
-	}},
+	{"100 batches of 1,000 events at once, for 100 endpoints", 100, func(int) string { return wantsNoise }, sendBatches},
+	{"The same, for ordered endpoints", 100, func(int) string { return wantsNoise + `,"ordered":true` }, sendBatches},
 	{"200 publishes for 2,000 costly filters, and hangs up", 2000, func(i int) string {
 		return fmt.Sprintf(`%s,"filter":"data.items.exists(a, data.items.exists(b, a + b == -%d))"`, wantsNoise, i+1)
 	}, func(r *rig) {
@@ -70,14 +73,23 @@ func floods() {
 	header("One tenant sends", "Database", "API's peak, MB", "Another tenant's publish, p50", "p99", "Its slowest of 600 KB")
 	for _, f := range allFloods {
 		for _, database := range []string{"PostgreSQL", "SQLite"} {
-			if !skipped(database) {
-				f.measure(database)
+			if skipped(database) {
+				continue
 			}
+			var peak []int
+			var p50, p99, slowest []float64
+			for range *rounds {
+				peakMB, small, large := f.measure(database)
+				peak, slowest = append(peak, peakMB), append(slowest, milliseconds(slices.Max(large)))
+				p50, p99 = append(p50, milliseconds(median(small))), append(p99, milliseconds(percentile(small, 99)))
+			}
+			row("%s | %s | %d | %.0f ms | %.0f ms (%.0f to %.0f) | %.0f ms", f.name, database, slices.Max(peak),
+				median(p50), median(p99), slices.Min(p99), slices.Max(p99), median(slowest))
 		}
 	}
 }
 
-func (f flood) measure(database string) {
+func (f flood) measure(database string) (peakMB int, small, large []time.Duration) {
 	r := newRig()
 	defer r.close()
 	if database == "SQLite" {
@@ -90,9 +102,11 @@ func (f flood) measure(database string) {
 		r.endpoint("noisy", r.sink.url, f.settings(i))
 	}
 	r.endpoint("tenant0", r.sink.url, wantsNoise)
+	warmUp, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	r.timePublishes(warmUp, 1<<10, 20*time.Millisecond)
 
 	flooding, stop := context.WithCancel(ctx)
-	var small, large []time.Duration
 	var neighbour sync.WaitGroup
 	neighbour.Go(func() { small = r.timePublishes(flooding, 1<<10, 20*time.Millisecond) })
 	neighbour.Go(func() { large = r.timePublishes(flooding, 600_000, time.Second) })
@@ -100,8 +114,7 @@ func (f flood) measure(database string) {
 	time.Sleep(2 * time.Second) // what was abandoned must not go on
 	stop()
 	neighbour.Wait()
-	row("%s | %s | %d | %.0f ms | %.0f ms | %.0f ms", f.name, database, stack.PeakMB(r.senders[len(r.senders)-1].PID()),
-		milliseconds(median(small)), milliseconds(percentile(small, 99)), milliseconds(slices.Max(large)))
+	return stack.PeakMB(r.senders[len(r.senders)-1].PID()), small, large
 }
 
 // timePublishes starts one at each tick, whether or not the last has been answered.

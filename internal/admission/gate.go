@@ -57,6 +57,7 @@ type Gate struct {
 }
 
 type tenant struct {
+	id      string
 	share   *semaphore.Weighted
 	entries int
 	queued  int64
@@ -67,20 +68,52 @@ func New(limits Limits) *Gate {
 	return &Gate{limits: limits, whole: semaphore.NewWeighted(limits.Whole), tenants: map[string]*tenant{}}
 }
 
-// Enter waits until the work may begin, or returns a refusal. Call leave when the work is done.
-func (g *Gate) Enter(ctx context.Context, tenantID string, cost int64) (leave func(), err error) {
+// Permit is what admitted work holds.
+type Permit struct {
+	gate   *Gate
+	tenant *tenant
+	held   int64
+}
+
+// Enter waits until the work may begin, or returns a refusal.
+func (g *Gate) Enter(ctx context.Context, tenantID string, cost int64) (*Permit, error) {
 	t, held := g.join(tenantID), min(cost, g.limits.Largest)
 	deadline := time.Now().Add(g.limits.Patience)
-	if err = g.acquire(ctx, t, t.share, cost, deadline, ErrTenantBusy); err == nil {
+	err := g.acquire(ctx, t, t.share, cost, deadline, ErrTenantBusy)
+	if err == nil {
 		if err = g.acquire(ctx, t, g.whole, cost, deadline, ErrAllBusy); err != nil {
 			t.share.Release(held)
 		}
 	}
 	if err != nil {
-		g.part(tenantID, t)
+		g.part(t)
 		return nil, err
 	}
-	return func() { g.whole.Release(held); t.share.Release(held); g.part(tenantID, t) }, nil
+	return &Permit{g, t, held}, nil
+}
+
+// Check returns the refusal that a tenant's work would get if it had to wait, so that it need not be prepared in vain.
+func (g *Gate) Check(tenantID string) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if t := g.tenants[tenantID]; t != nil && t.queued >= g.limits.Queued {
+		return ErrTenantBusy
+	}
+	return nil
+}
+
+// Shrink gives back all but cost, for work that has turned out to be smaller.
+func (p *Permit) Shrink(cost int64) {
+	excess := max(p.held-cost, 0)
+	p.gate.whole.Release(excess)
+	p.tenant.share.Release(excess)
+	p.held -= excess
+}
+
+// Leave must be called once, when the work is done.
+func (p *Permit) Leave() {
+	p.Shrink(0)
+	p.gate.part(p.tenant)
 }
 
 func (g *Gate) acquire(ctx context.Context, t *tenant, from *semaphore.Weighted, cost int64, deadline time.Time, timedOut error) error {
@@ -124,17 +157,17 @@ func (g *Gate) join(id string) *tenant {
 	defer g.mu.Unlock()
 	t := g.tenants[id]
 	if t == nil {
-		t = &tenant{share: semaphore.NewWeighted(g.limits.Share)}
+		t = &tenant{id: id, share: semaphore.NewWeighted(g.limits.Share)}
 		g.tenants[id] = t
 	}
 	t.entries++
 	return t
 }
 
-func (g *Gate) part(id string, t *tenant) {
+func (g *Gate) part(t *tenant) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if t.entries--; t.entries == 0 {
-		delete(g.tenants, id)
+		delete(g.tenants, t.id)
 	}
 }

@@ -93,7 +93,6 @@ func (c *Coordinator) Run(ctx context.Context, helpers Helpers) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() { c.watch(ctx) })
-	watching.Go(func() { loop.Every(ctx, checkEvery, "use Redis", c.queue.HoldOwnership) }) // also while this process leads
 	loop.Every(ctx, campaignPause, "lead, so deliveries wait for a process that can", func(ctx context.Context) error {
 		err := c.campaign(ctx, helpers)
 		if err != nil {

@@ -40,6 +40,9 @@ func (l *leader) check(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return err
 	}
+	if err := l.queue.HoldOwnership(ctx); err != nil {
+		return err
+	}
 	if err := l.mirrorPause(ctx, status.Paused); err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ func (m *Maintainer) publishNotices(ctx context.Context) error {
 			return err
 		}
 		var entries []*store.Entry
-		tenants := map[string]*store.Tenant{}
+		tenants, failures := map[string]*store.Tenant{}, store.FilterErrors{}
 		for _, notice := range notices {
 			if tenants[notice.Tenant] == nil {
 				if tenants[notice.Tenant], err = m.db.Config.Tenant(ctx, notice.Tenant); err != nil {
@@ -36,13 +36,13 @@ func (m *Maintainer) publishNotices(ctx context.Context) error {
 			if event == nil {
 				continue
 			}
-			entry, err := service.Match(ctx, tenants[notice.Tenant], event)
+			entry, err := service.Match(ctx, tenants[notice.Tenant], event, failures)
 			if err != nil {
 				return err
 			}
 			entries = append(entries, entry)
 		}
-		wakes, err := m.db.Jobs.PublishNotices(ctx, notices, entries)
+		wakes, err := m.db.Jobs.PublishNotices(ctx, notices, entries, failures)
 		m.notify(protocol.Notification{Wakes: wakes})
 		if err != nil || len(notices) < stepRows {
 			return err

@@ -48,13 +48,17 @@ func (s *Service) newCommitter(limits admission.Limits, atOnce int) committer {
 	return committer{admission.New(limits), &batch.Group[costed]{Flush: s.flush, OneToBlame: store.IsRowFault, Flushers: atOnce, MaxWeight: maxCommitCost}}
 }
 
+// CheckRoomForBatch refuses a tenant whose large publications already fill its share. To find out what another
+// batch costs takes parsing and matching it, and a burst of those would delay other tenants.
+func (s *Service) CheckRoomForBatch(tenant string) error { return s.large.gate.Check(tenant) }
+
 func extraTime(cost int) time.Duration { return time.Duration(cost/costPerSecond) * time.Second }
 
 // commit plans the deliveries only once they are admitted, since they take far more memory than the request did.
 func (s *Service) commit(ctx context.Context, p *store.Publication, matches []match) (Published, error) {
 	cost := 0
 	for _, m := range matches {
-		cost += len(m.event.Data) + rowCost*(len(m.endpoints)*(1+len(m.event.Labels)))
+		cost += len(m.event.Data) + rowCost*store.Rows(m.event, len(m.endpoints))
 	}
 	committer := s.small
 	if cost > largePublication {
@@ -62,11 +66,11 @@ func (s *Service) commit(ctx context.Context, p *store.Publication, matches []ma
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout+extraTime(cost))
 	defer cancel()
-	leave, err := committer.gate.Enter(ctx, p.Tenant.ID, int64(max(cost, leastCost)))
+	permit, err := committer.gate.Enter(ctx, p.Tenant.ID, int64(max(cost, leastCost)))
 	if err != nil {
 		return Published{}, err
 	}
-	defer leave()
+	defer permit.Leave()
 	for _, m := range matches {
 		p.Entries = append(p.Entries, m.entry())
 	}

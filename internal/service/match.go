@@ -2,9 +2,7 @@ package service
 
 import (
 	"context"
-	"maps"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/store"
@@ -33,15 +31,6 @@ type match struct {
 	endpoints []*webhook.Endpoint
 }
 
-// filterErrors is summed for each endpoint, since a batch can fail a million times.
-type filterErrors map[webhook.ID]store.FilterError
-
-func (f filterErrors) add(endpoint *webhook.Endpoint, message string) {
-	f[endpoint.Key] = store.FilterError{Endpoint: endpoint.Key, Count: f[endpoint.Key].Count + 1, Message: message}
-}
-
-func (f filterErrors) list() []store.FilterError { return slices.Collect(maps.Values(f)) }
-
 func (m match) entry() *store.Entry {
 	entry := &store.Entry{Event: m.event, Deliveries: make([]*webhook.Delivery, len(m.endpoints))}
 	for i, endpoint := range m.endpoints {
@@ -51,17 +40,17 @@ func (m match) entry() *store.Entry {
 }
 
 // matchAll matches the events of one publish.
-func (s *Service) matchAll(ctx context.Context, tenant *store.Tenant, events []*webhook.Event, failures filterErrors) ([]match, error) {
+func (s *Service) matchAll(ctx context.Context, tenant *store.Tenant, events []*webhook.Event, failures store.FilterErrors) ([]match, error) {
 	cost := len(events) * len(tenant.Endpoints)
 	if tenant.HasFilters {
 		cost = max(cost*filterCost, freeMatching+1)
 	}
 	if cost > freeMatching {
-		leave, err := s.matching.Enter(ctx, tenant.ID, int64(cost))
+		permit, err := s.matching.Enter(ctx, tenant.ID, int64(cost))
 		if err != nil {
 			return nil, err
 		}
-		defer leave()
+		defer permit.Leave()
 	}
 	restartClock := func() {}
 	if tenant.HasFilters {
@@ -92,22 +81,19 @@ func (s *Service) matchAll(ctx context.Context, tenant *store.Tenant, events []*
 }
 
 // Match plans a delivery of event to each of the tenant's active endpoints that wants it. It fails only if ctx ends.
-func Match(ctx context.Context, tenant *store.Tenant, event *webhook.Event) (*store.Entry, error) {
-	failures := filterErrors{}
+func Match(ctx context.Context, tenant *store.Tenant, event *webhook.Event, failures store.FilterErrors) (*store.Entry, error) {
 	m, err := matchOne(ctx, tenant, event, failures)
-	entry := m.entry()
-	entry.FilterErrors = failures.list()
-	return entry, err
+	return m.entry(), err
 }
 
-func matchOne(ctx context.Context, tenant *store.Tenant, event *webhook.Event, failures filterErrors) (match, error) {
+func matchOne(ctx context.Context, tenant *store.Tenant, event *webhook.Event, failures store.FilterErrors) (match, error) {
 	if ctx.Err() != nil {
 		return match{}, context.Cause(ctx)
 	}
 	m, matcher := match{event: event}, webhook.NewMatcher(event)
 	for _, endpoint := range tenant.Endpoints {
 		if endpoint.Unreadable { // nobody can tell whether it wants the event, so that is counted where its owner sees it
-			failures.add(endpoint, webhook.UnreadableReason)
+			failures.Add(endpoint.Key, webhook.UnreadableReason)
 		}
 		if !endpoint.Active() {
 			continue
@@ -118,7 +104,7 @@ func matchOne(ctx context.Context, tenant *store.Tenant, event *webhook.Event, f
 		case result.Wanted:
 			m.endpoints = append(m.endpoints, endpoint)
 		case result.FilterError != "":
-			failures.add(endpoint, result.FilterError)
+			failures.Add(endpoint.Key, result.FilterError)
 		}
 	}
 	return m, nil

@@ -72,12 +72,11 @@ func (s *Service) publish(ctx context.Context, tenantID string, events []*webhoo
 }
 
 func (s *Service) matchAndCommit(ctx context.Context, p *store.Publication, events []*webhook.Event) (Published, error) {
-	failures := filterErrors{}
-	matches, err := s.matchAll(ctx, p.Tenant, events, failures)
+	p.FilterErrors = store.FilterErrors{}
+	matches, err := s.matchAll(ctx, p.Tenant, events, p.FilterErrors)
 	if err != nil {
 		return Published{}, err
 	}
-	p.FilterErrors = failures.list()
 	return s.commit(ctx, p, matches)
 }
 

@@ -73,8 +73,11 @@ func Explain(err error) (refusal *webhook.Refusal, expected bool) {
 	if store.IsDatabaseError(err) {
 		return errUnconfirmed, false
 	}
-	return &webhook.Refusal{Status: http.StatusInternalServerError, Code: "INTERNAL", Problem: "Recapito failed; see its log"}, false
+	return ErrInternal, false
 }
+
+// ErrInternal is all that a caller learns of a fault in Recapito itself.
+var ErrInternal = &webhook.Refusal{Status: http.StatusInternalServerError, Code: "INTERNAL", Problem: "Recapito failed; see its log"}
 
 var errUnconfirmed = &webhook.Refusal{
 	Status: http.StatusServiceUnavailable, Code: "UNAVAILABLE",

@@ -1,8 +1,6 @@
 package store
 
 import (
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/recapito-dev/recapito/internal/protocol"
@@ -13,27 +11,11 @@ import (
 // namedInWakes is the most deliveries of one endpoint that a wake names.
 const namedInWakes = 8
 
-func insertEntries(entries []*Entry, wakes *[]protocol.Wake) []db.Statement {
-	var deliveries []*webhook.Delivery
+func deliveriesOf(entries []*Entry) (deliveries []*webhook.Delivery) {
 	for _, entry := range entries {
 		deliveries = append(deliveries, entry.Deliveries...)
 	}
-	return slices.Concat([]db.Statement{insertEvents(eventsOf(entries))}, insertDeliveries(deliveries, false, wakes), []db.Statement{countFilterErrors(entries)})
-}
-
-// partsOf cuts a large commit into parts that are sent one after the other, since the driver holds several copies of all
-// that it sends at once. Ordered deliveries stay in one part, because their locks must be taken together.
-func partsOf(entries []*Entry) (parts [][]*Entry) {
-	start, rows := 0, 0
-	for i, entry := range entries {
-		if slices.ContainsFunc(entry.Deliveries, func(d *webhook.Delivery) bool { return d.Ordered }) {
-			return [][]*Entry{entries}
-		}
-		if rows += rowsOf(entry); rows > plannedAbove || i+1 == len(entries) {
-			parts, start, rows = append(parts, entries[start:i+1]), i+1, 0
-		}
-	}
-	return parts
+	return deliveries
 }
 
 func eventsOf(entries []*Entry) []*webhook.Event {
@@ -125,20 +107,4 @@ func labelColumns(rows []labelRow) []db.Column {
 		db.Texts("tenant", rows, func(r labelRow) string { return r.tenant }),
 		db.IDs("delivery_id", rows, func(r labelRow) webhook.ID { return r.delivery }),
 	}
-}
-
-func countFilterErrors(entries []*Entry) db.Statement {
-	totals, messages := map[webhook.ID]int{}, map[webhook.ID]string{}
-	for _, entry := range entries {
-		for _, failure := range entry.FilterErrors {
-			totals[failure.Endpoint] += failure.Count
-			messages[failure.Endpoint] = failure.Message
-		}
-	}
-	endpoints := slices.SortedFunc(maps.Keys(totals), webhook.ID.Compare)
-	return db.Bulk(`INSERT INTO filter_errors (endpoint_key, total, last_error) SELECT * FROM input WHERE true
-		ON CONFLICT (endpoint_key) DO UPDATE SET total = filter_errors.total + excluded.total, last_error = excluded.last_error`,
-		db.IDs("endpoint_key", endpoints, itself),
-		db.Numbers("total", endpoints, func(key webhook.ID) int { return totals[key] }),
-		db.Texts("last_error", endpoints, func(key webhook.ID) string { return messages[key] }))
 }

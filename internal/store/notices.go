@@ -37,8 +37,9 @@ func (s *Jobs) Notices(ctx context.Context, limit int) (notices []Notice, err er
 }
 
 // PublishNotices stores the events made from notices, and removes the notices, in one commit.
-func (s *Jobs) PublishNotices(ctx context.Context, notices []Notice, entries []*Entry) (wakes []protocol.Wake, err error) {
-	err = s.db.Write(ctx, "publish notices", append(insertEntries(entries, &wakes),
-		db.Bulk("DELETE FROM notices WHERE id IN (SELECT id FROM input)", db.IDs("id", notices, func(n Notice) webhook.ID { return n.ID })))...)
+func (s *Jobs) PublishNotices(ctx context.Context, notices []Notice, entries []*Entry, failures FilterErrors) (wakes []protocol.Wake, err error) {
+	remove := db.Bulk("DELETE FROM notices WHERE id IN (SELECT id FROM input)", db.IDs("id", notices, func(n Notice) webhook.ID { return n.ID }))
+	err = s.db.Write(ctx, "publish notices",
+		append(insertDeliveries(deliveriesOf(entries), false, &wakes), insertEvents(eventsOf(entries)), failures.count(), remove)...)
 	return wakes, err
 }

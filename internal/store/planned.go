@@ -42,7 +42,10 @@ type plannedDelivery struct {
 	Ordered              bool
 }
 
-func rowsOf(entry *Entry) int { return len(entry.Deliveries) * (1 + len(entry.Event.Labels)) }
+// Rows is how many rows an event makes with that many deliveries.
+func Rows(event *webhook.Event, deliveries int) int { return deliveries * (1 + len(event.Labels)) }
+
+func rowsOf(entry *Entry) int { return Rows(entry.Event, len(entry.Deliveries)) }
 
 // needsPlans reports whether the entries' deliveries are too many for one commit.
 func (s *RunQueue) needsPlans(entries []*Entry) bool {

@@ -20,27 +20,19 @@ type Publication struct {
 	// Fresh says that Tenant was read after the request arrived, so its version needs no check.
 	Fresh   bool
 	Entries []*Entry
-	// FilterErrors has one element for each endpoint at most. They are counted unless every entry is a repeat.
-	FilterErrors []FilterError
+	// FilterErrors are counted unless every entry is a repeat.
+	FilterErrors FilterErrors
 	// Refused is set by Publish: to a *StaleError, or to a refusal of an idempotency key.
 	Refused error
 }
 
 // Entry is one event of a Publication.
 type Entry struct {
-	Event        *webhook.Event
-	Deliveries   []*webhook.Delivery
-	FilterErrors []FilterError
+	Event      *webhook.Event
+	Deliveries []*webhook.Delivery
 	// Answer is set by Publish: to the first answer, if the event is a repeat.
 	Answer wire.Accepted
 	Repeat bool
-}
-
-// FilterError says that an endpoint's filter could not be evaluated for Count events.
-type FilterError struct {
-	Endpoint webhook.ID
-	Count    int
-	Message  string // the last
 }
 
 // StaleError says that a Publication was matched against endpoints that have since changed.
@@ -83,7 +75,7 @@ func (s *RunQueue) Publish(ctx context.Context, group []*Publication, timeout ti
 // commit answers or refuses each publication, given the tenants' versions and the keys that are taken, and stores what is new.
 func (s *RunQueue) commit(ctx context.Context, timeout time.Duration, guards []db.Statement, group []*Publication, versions map[string]webhook.ID, firsts *firstEntries) (wakes []protocol.Wake, err error) {
 	var entries []*Entry
-	newTenants := map[string]bool{}
+	newTenants, failures := map[string]bool{}, FilterErrors{}
 	for _, p := range group {
 		current := versions[p.Tenant.ID]
 		if !p.Fresh && current != p.Tenant.Version {
@@ -94,31 +86,21 @@ func (s *RunQueue) commit(ctx context.Context, timeout time.Duration, guards []d
 		if added, p.Refused = firsts.admit(p.Entries); len(added) > 0 && current.IsZero() {
 			newTenants[p.Tenant.ID] = true
 		}
-		if len(added) > 0 && p.FilterErrors != nil {
-			added[0].FilterErrors = p.FilterErrors
+		if len(added) > 0 {
+			entries = append(entries, added...)
+			failures.merge(p.FilterErrors)
 		}
-		entries = append(entries, added...)
 	}
-	statements := slices.Concat(guards, []db.Statement{ensureTenants(slices.Sorted(maps.Keys(newTenants)))})
-	if parts := partsOf(entries); s.db.IsPostgres() && len(parts) > 1 {
-		err = s.db.WithTimeout(timeout).Transact(ctx, "commit events", func(run db.Runner) error {
-			err := run(ctx, statements...)
-			for i := 0; err == nil && i < len(parts); i++ {
-				err = run(ctx, insertEntries(parts[i], &wakes)...)
-			}
-			return err
-		})
-		return wakes, err
-	}
+	statements := slices.Concat(guards, []db.Statement{ensureTenants(slices.Sorted(maps.Keys(newTenants))), insertEvents(eventsOf(entries))})
 	if !s.needsPlans(entries) {
-		err = s.db.WithTimeout(timeout).Write(ctx, "commit events", append(statements, insertEntries(entries, &wakes)...)...)
+		err = s.db.WithTimeout(timeout).Write(ctx, "commit events", slices.Concat(statements, insertDeliveries(deliveriesOf(entries), false, &wakes), []db.Statement{failures.count()})...)
 		return wakes, err
 	}
 	plans, err := insertPlans(entries)
 	if err != nil {
 		return nil, fmt.Errorf("plan deliveries: %w", err)
 	}
-	if err := s.db.Write(ctx, "commit events", slices.Concat(statements, []db.Statement{insertEvents(eventsOf(entries)), countFilterErrors(entries)}, plans)...); err != nil {
+	if err := s.db.Write(ctx, "commit events", slices.Concat(statements, plans, []db.Statement{failures.count()})...); err != nil {
 		return nil, err
 	}
 	// The events are accepted now, so a failure here is left to maintenance.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strconv"
 	"testing"
 	"time"
 
@@ -240,4 +241,20 @@ func TestADamagedRowFailsAlone(t *testing.T) {
 		_, err := row.Body()
 		require.Equal(t, row.ID != ids[3], err != nil)
 	}
+}
+
+func TestALargeOrderedPublishIsStoredWholeAndInOrder(t *testing.T) {
+	f := newFixture(t)
+	p := f.publication(20_000)
+	for i, entry := range p.Entries {
+		entry.Event.OrderingKey, entry.Deliveries[0].Ordered = strconv.Itoa(i/17_000), true
+	}
+	f.commit(p)
+	figures, err := f.EndpointFigures(f.ctx(), []webhook.ID{f.endpoint.Key}, NoCap)
+	require.NoError(t, err)
+	require.Equal(t, 20_000, figures[f.endpoint.Key].Backlog)
+	fetch := &protocol.FetchRequest{Endpoint: f.endpoint.Key, Limit: 10}
+	require.NoError(t, f.Fetch(f.ctx(), []*protocol.FetchRequest{fetch}))
+	require.Len(t, fetch.Found, 2)
+	require.ElementsMatch(t, []webhook.ID{p.Entries[0].Deliveries[0].ID, p.Entries[17_000].Deliveries[0].ID}, []webhook.ID{fetch.Found[0].Delivery, fetch.Found[1].Delivery})
 }

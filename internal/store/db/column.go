@@ -14,7 +14,8 @@ import (
 type Column struct {
 	name string
 	kind kind
-	rows int
+	// It has the rows from first on.
+	first, rows int
 	// value gives a row's value for SQLite, and encode appends it for PostgreSQL, after its length.
 	value  func(row int) any
 	encode func(out []byte, row int) []byte
@@ -134,7 +135,7 @@ func (codec columnCodec) Encode(value any, out []byte) ([]byte, error) {
 		out = binary.BigEndian.AppendUint32(out, word)
 	}
 	for row := range c.rows {
-		out = c.encode(out, row)
+		out = c.encode(out, c.first+row)
 	}
 	if cap(out) <= largestKeptBuffer {
 		*codec.buffer = out

@@ -110,7 +110,7 @@ func (d DB) Browse(ctx context.Context, doing string, statements ...Statement) e
 	return blame(doing, d.driver.read(ctx, options{pool: listPool, timeout: time.Minute}, statements))
 }
 
-// Write runs statements as one transaction, in one round trip.
+// Write runs statements as one transaction, in one round trip unless their input is large.
 func (d DB) Write(ctx context.Context, doing string, statements ...Statement) error {
 	if !slices.ContainsFunc(statements, func(s Statement) bool { return !s.hasNoInput() }) {
 		return nil

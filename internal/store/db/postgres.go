@@ -59,7 +59,7 @@ func (p *postgres) write(ctx context.Context, o options, statements []Statement)
 	if i := slices.IndexFunc(all, func(s Statement) bool { return s.endsWrite }); i >= 0 {
 		all = slices.Replace(all[:len(all)-1], i, i+1, commit, lookupSettings)
 	}
-	return p.pools.use(ctx, o, func(ctx context.Context, conn *pgx.Conn) error { return p.pipeline(ctx, conn, all) })
+	return p.pools.use(ctx, o, func(ctx context.Context, conn *pgx.Conn) error { return p.inParts(ctx, conn, all) })
 }
 
 func (p *postgres) transact(ctx context.Context, o options, work func(Runner) error) error {
@@ -67,13 +67,34 @@ func (p *postgres) transact(ctx context.Context, o options, work func(Runner) er
 		unsent := beginWrite(o)
 		run := func(_ context.Context, statements ...Statement) error { // the transaction's deadline holds for all of it
 			statements, unsent = append(unsent, statements...), nil
-			return p.pipeline(ctx, conn, statements)
+			return p.inParts(ctx, conn, statements)
 		}
 		if err := work(run); err != nil {
 			return err
 		}
 		return run(ctx, commit)
 	})
+}
+
+// partRows is about the most input that is sent at once, since pgx holds several copies of it.
+const partRows = 16_000
+
+// inParts sends a transaction's statements, in one round trip unless their input is large. A bulk statement
+// may be cut between any two rows, as SQLite does.
+func (p *postgres) inParts(ctx context.Context, conn *pgx.Conn, statements []Statement) error {
+	part, rows := make([]Statement, 0, len(statements)), 0
+	for _, whole := range statements {
+		for s := range whole.cut(partRows) {
+			if part, rows = append(part, s), rows+s.rows(); rows < partRows {
+				continue
+			}
+			if err := p.pipeline(ctx, conn, part); err != nil {
+				return err
+			}
+			part, rows = part[:0], 0
+		}
+	}
+	return p.pipeline(ctx, conn, part)
 }
 
 // pipeline sends statements together. Outside a transaction, they are one.

@@ -1,6 +1,8 @@
 package db
 
 import (
+	"iter"
+	"slices"
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -78,6 +80,31 @@ func Collect[T any](s Statement, list *[]T) Statement {
 }
 
 func (s Statement) hasNoInput() bool { return s.input != nil && s.input[0].rows == 0 }
+
+func (s Statement) rows() int {
+	if s.input == nil {
+		return 0
+	}
+	return s.input[0].rows
+}
+
+// cut yields s over consecutive parts of its input, of at most size rows each.
+func (s Statement) cut(size int) iter.Seq[Statement] {
+	return func(yield func(Statement) bool) {
+		for s.rows() > size {
+			head := s
+			head.input, s.input = slices.Clone(s.input), slices.Clone(s.input)
+			for i := range s.input {
+				head.input[i].rows = size
+				s.input[i].first, s.input[i].rows = s.input[i].first+size, s.input[i].rows-size
+			}
+			if !yield(head) {
+				return
+			}
+		}
+		yield(s)
+	}
+}
 
 // reader returns the function that gives the current row to the statement's onRow.
 func (s Statement) reader(scanRow Scanner) func() error {

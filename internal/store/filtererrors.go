@@ -1,0 +1,38 @@
+package store
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/recapito-dev/recapito/internal/store/db"
+	"github.com/recapito-dev/recapito/internal/webhook"
+)
+
+// FilterErrors counts, for each endpoint, the events that its filter could not be evaluated for.
+// They are summed as they come, since a batch can fail a million times.
+type FilterErrors map[webhook.ID]filterError
+
+type filterError struct {
+	count int
+	last  string
+}
+
+// Add counts one failure.
+func (f FilterErrors) Add(endpoint webhook.ID, message string) {
+	f[endpoint] = filterError{f[endpoint].count + 1, message}
+}
+
+func (f FilterErrors) merge(later FilterErrors) {
+	for endpoint, failed := range later {
+		f[endpoint] = filterError{f[endpoint].count + failed.count, failed.last}
+	}
+}
+
+func (f FilterErrors) count() db.Statement {
+	endpoints := slices.SortedFunc(maps.Keys(f), webhook.ID.Compare)
+	return db.Bulk(`INSERT INTO filter_errors (endpoint_key, total, last_error) SELECT * FROM input WHERE true
+		ON CONFLICT (endpoint_key) DO UPDATE SET total = filter_errors.total + excluded.total, last_error = excluded.last_error`,
+		db.IDs("endpoint_key", endpoints, itself),
+		db.Numbers("total", endpoints, func(key webhook.ID) int { return f[key].count }),
+		db.Texts("last_error", endpoints, func(key webhook.ID) string { return f[key].last }))
+}
