@@ -34,11 +34,7 @@ func (h *Handler) Deliver(task protocol.Task, admitted func()) {
 	var running sync.WaitGroup
 	for _, c := range chains {
 		unused = unused.Minus(loadOf(c.rows...))
-		running.Add(1)
-		h.goroutines.Go(func() {
-			defer running.Done()
-			h.follow(ctx, claim, c)
-		})
+		running.Go(func() { h.follow(ctx, claim, c) })
 	}
 	h.slots.free(unused)
 	closed := make(chan struct{})

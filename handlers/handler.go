@@ -49,7 +49,6 @@ type Handler struct {
 	slots      *slots
 	liveness   *liveness
 	recorder   batch.Group[*store.Record]
-	goroutines loop.Pool
 	quarantine quarantine
 
 	// running ends when a stopping worker abandons its attempts.
@@ -69,7 +68,7 @@ type Handler struct {
 func New(worker protocol.Worker, db Store, sender Sender, notify func(protocol.Notification)) *Handler {
 	h := &Handler{
 		worker: worker, db: db, sender: sender, notify: notify, slots: newSlots(worker.Concurrency),
-		goroutines: make(loop.Pool), quarantine: newQuarantine(), active: map[webhook.ID]bool{}, ended: map[webhook.ID]bool{},
+		quarantine: newQuarantine(), active: map[webhook.ID]bool{}, ended: map[webhook.ID]bool{},
 	}
 	h.running, h.abandon = context.WithCancel(context.Background())
 	h.liveness = newLiveness(h.running)

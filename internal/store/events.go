@@ -38,7 +38,7 @@ func eventRefColumns(refs []eventRef) []db.Column {
 
 func insertEvents(events []*webhook.Event) db.Statement {
 	type row = *webhook.Event
-	var packed []byte // each row is sent on before the next is packed
+	var packed []byte // room for the worst case, which is made once
 	return db.Bulk(`INSERT INTO events (key, tenant, type, own_id, idempotency_key, digest, ordering_key, labels, deliver_at, is_test, trace, size, data)
 		SELECT key, tenant, type, nullif(own_id, ''), nullif(idempotency_key, ''), digest, ordering_key, nullif(labels, '{}'), deliver_at, is_test, trace, size, data
 		FROM input`,
@@ -56,7 +56,7 @@ func insertEvents(events []*webhook.Event) db.Statement {
 		db.Numbers("size", events, func(e row) int { return len(e.Data) }),
 		db.Blobs("data", events, func(e row) []byte {
 			packed = s2.EncodeSnappy(packed[:cap(packed)], e.Data)
-			return packed
+			return slices.Clone(packed)
 		}))
 }
 

@@ -31,10 +31,6 @@ type poolSet [poolCount]*pgxpool.Pool
 
 func newPools(config *pgxpool.Config) (*pools, error) {
 	config.MaxConnIdleTime, config.PingTimeout = time.Minute, pingTimeout
-	config.AfterConnect = func(_ context.Context, conn *pgx.Conn) error {
-		registerColumns(conn.TypeMap())
-		return nil
-	}
 	p := &pools{config: config}
 	set, err := p.newSet()
 	p.current.Store(set)

@@ -143,8 +143,8 @@ func withArrays(s Statement) (sql string, args []any) {
 		return s.SQL, s.args
 	}
 	args = make([]any, len(s.input))
-	for i := range s.input {
-		args[i] = &s.input[i]
+	for i, c := range s.input {
+		args[i] = c.array(c.first, c.first+c.rows)
 	}
 	key := expansionKey{s.SQL, s.tripped != nil}
 	if known, ok := expanded.Load(key); ok {
@@ -152,7 +152,7 @@ func withArrays(s Statement) (sql string, args []any) {
 	}
 	var names, arrays []string
 	for i, c := range s.input {
-		names, arrays = append(names, c.name), append(arrays, fmt.Sprintf("unnest($%d::%s[])", i+1, c.kind.name))
+		names, arrays = append(names, c.name), append(arrays, fmt.Sprintf("unnest($%d::%s[])", i+1, c.postgresType))
 	}
 	// In a select list the arrays are walked in step; in FROM each would first be copied.
 	sql = "WITH input (" + strings.Join(names, ", ") + ") AS (SELECT " + strings.Join(arrays, ", ") +
