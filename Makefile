@@ -23,7 +23,11 @@ run: ## Run a server for development
 test: ## Test on the embedded stores
 	$(TEST) ./...
 
-test-real: ## Test on PostgreSQL and Redis, with several processes, a browser and a short round of chaos
+e2e/svix/node_modules: e2e/svix/package.json
+	npm install --prefix e2e/svix --no-package-lock --ignore-scripts --no-audit --no-fund --silent
+	touch $@
+
+test-real: e2e/svix/node_modules ## Test on PostgreSQL and Redis, with several processes, a browser and a short round of chaos
 	$(TEST) -tags real ./internal/store ./e2e
 
 chaos: ## Try every fault under load, held to its time limits (ROUNDS, SEED)

@@ -22,6 +22,7 @@ var (
 	publisher    = access{wire.ScopePublish, oneTenant}
 	reader       = access{wire.ScopeRead, oneTenant}
 	manager      = access{wire.ScopeManage, oneTenant}
+	poller       = access{wire.ScopePoll, oneTenant}
 	readerOfAll  = access{wire.ScopeRead, oneOrAllTenants}
 	managerOfAll = access{wire.ScopeManage, oneOrAllTenants}
 	adminOfOne   = access{service.AdminOnly, oneTenant}
@@ -42,7 +43,7 @@ func (s *Server) routes() []route {
 		{post, "/webhooks/endpoints", manager, 201, "Create an endpoint", documentedAs[wire.EndpointInput](handle(s.createEndpoint))},
 		{get, "/webhooks/endpoints", reader, 200, "List endpoints", withInput(do.Endpoints)},
 		{get, "/webhooks/endpoints/:id", reader, 200, "Read an endpoint", withID(do.Endpoint)},
-		{patch, "/webhooks/endpoints/:id", manager, 200, "Change the fields named; null restores a default", documentedAs[wire.EndpointInput](handle(s.editEndpoint))},
+		{patch, "/webhooks/endpoints/:id", manager, 200, "Change the fields named; null restores a default", documentedAs[wire.EndpointInput](withCaller(do.EditEndpoint))},
 		{remove, "/webhooks/endpoints/:id", manager, 204, "Delete an endpoint, and cancel its unfinished deliveries", silent(do.DeleteEndpoint)},
 		{patch, "/webhooks/endpoints/:id/toggle", manager, 200, "Switch an endpoint on or off", withID(do.ToggleEndpoint)},
 		{post, "/webhooks/endpoints/:id/test", manager, 202, "Send a webhook.test event to this endpoint alone", withID(do.TestEndpoint)},
@@ -50,6 +51,8 @@ func (s *Server) routes() []route {
 		{remove, "/webhooks/endpoints/:id/previous-secret", manager, 204, "End a rotation's overlap early", silent(do.EndOverlap)},
 		{post, "/webhooks/endpoints/:id/dry-run", reader, 200, "Show what an event would cause, without sending it", documentedAs[wire.NewEvent](handle(s.dryRun))},
 		{post, "/webhooks/endpoints/:id/backfill", manager, 202, "Deliver the past events that it never got", withBoth(do.Backfill)},
+		{post, "/webhooks/endpoints/:id/poll", poller, 200, "Take a poll endpoint's due deliveries", withCaller(do.Poll)},
+		{post, "/webhooks/endpoints/:id/ack", poller, 200, "Acknowledge polled deliveries, which makes them succeed", withCaller(do.Ack)},
 		{get, "/webhooks/endpoints/:id/deliveries", reader, 200, "List an endpoint's deliveries", withBoth(do.EndpointDeliveries)},
 
 		{get, "/webhooks/deliveries", readerOfAll, 200, "List deliveries", withInput(do.Deliveries)},
@@ -85,10 +88,6 @@ func (s *Server) createEndpoint(c *call, patch webhook.EndpointPatch) (wire.Endp
 	return s.service.CreateEndpoint(c.ctx(), c.caller, c.tenant, patch)
 }
 
-func (s *Server) editEndpoint(c *call, patch webhook.EndpointPatch) (wire.Endpoint, error) {
-	return s.service.EditEndpoint(c.ctx(), c.caller, c.tenant, c.id, patch)
-}
-
 // notForPortals keeps named secrets from portal links, whatever their scopes.
 func notForPortals(h handler) handler {
 	serve := h.serve
@@ -113,6 +112,10 @@ func withID[Out any](do func(context.Context, string, string) (Out, error)) hand
 
 func withBoth[In, Out any](do func(context.Context, string, string, In) (Out, error)) handler {
 	return handle(func(c *call, in In) (Out, error) { return do(c.ctx(), c.tenant, c.id, in) })
+}
+
+func withCaller[In, Out any](do func(context.Context, service.Caller, string, string, In) (Out, error)) handler {
+	return handle(func(c *call, in In) (Out, error) { return do(c.ctx(), c.caller, c.tenant, c.id, in) })
 }
 
 func silent(do func(context.Context, string, string) error) handler {

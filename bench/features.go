@@ -3,11 +3,10 @@ package main
 import (
 	"cmp"
 	"crypto/rand"
-	"encoding/pem"
+	"crypto/tls"
+	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -30,9 +29,17 @@ func withSettings(settings string) func(*rig, string) load {
 	}
 }
 
-func overTLS(httpVersion int) func(*rig, string) load {
+func overTLS(mutual bool) func(*rig, string) load {
 	return func(r *rig, tenant string) load {
-		r.endpoint(tenant, r.sink.overTLS(httpVersion).URL)
+		authority := must(stack.NewCertificate("authority", nil, time.Now().Add(time.Hour)))
+		config, settings := must(authority.MutualTLS()), wire.TLSSettings{CA: authority.CertPEM}
+		if mutual {
+			client := must(stack.NewCertificate("client", authority, authority.Leaf.NotAfter))
+			settings.ClientCert, settings.ClientKey = client.CertPEM, client.KeyPEM
+		} else {
+			config.ClientAuth = tls.NoClientCert
+		}
+		r.endpoint(tenant, r.sink.listenTLS(config), `"tls":`+string(must(json.Marshal(settings))))
 		return load{}
 	}
 }
@@ -65,8 +72,17 @@ var featureCases = []feature{
 			return fmt.Sprintf(`"labels":{"account":"%d","store":"%d","vendor":"v"},`, n%5000, n%20)
 		}}
 	}},
-	{"HTTPS with HTTP/1.1", overTLS(1)},
-	{"HTTPS with HTTP/2", overTLS(2)},
+	{"HTTPS, with a private authority", overTLS(false)},
+	{"HTTPS, with a client certificate too", overTLS(true)},
+	{"The svix profile", withSettings(`"profile":"svix"`)},
+	{"Signing with ed25519", withSettings(`"profile":"standard","signing":"ed25519"`)},
+	{"A secret in the URL", func(r *rig, tenant string) load {
+		must(r.api(tenant).PutSecret(ctx, "HOOK", "T0000/B0000/"+rand.Text()))
+		r.endpoint(tenant, r.sink.url+"/services/{{secret.HOOK}}")
+		return load{}
+	}},
+	{"Polling, by 4 pollers of 100", polledBy(4, 100)},
+	{"Polling, by 32 pollers of 10", polledBy(32, 10)},
 	{"1,000 endpoints in one tenant", manyEndpoints(func(r *rig, _ int) string { return r.sink.url })},
 	{"1,000 endpoints on 1,000 hosts", manyEndpoints(func(r *rig, i int) string { return r.sink.listen(fmt.Sprintf("127.0.%d.%d", 1+i/250, 1+i%250)) })},
 	{"A filter on the data", withSettings(`"filter":"data.total > 100 && data.items[0].qty < 5"`)},
@@ -97,26 +113,34 @@ func features() {
 	header("Case", "Deliveries a second", "Cost, against the plain case", "Memory, MB")
 	for _, f := range featureCases {
 		if !skipped(f.name) {
-			f.measure()
+			f.measure("")
+		}
+	}
+	for _, scheme := range []string{"http", "socks5"} {
+		if name := "Through a proxy, " + scheme + "://"; !skipped(name) {
+			feature{name, withSettings("")}.measure(scheme)
 		}
 	}
 }
 
-func (f feature) measure() {
-	r := newRig().withStores()
-	defer r.close()
-	// Every test server has the same certificate.
-	certificate := filepath.Join(r.Dir, "sink.pem")
-	check(os.WriteFile(certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: r.sink.overTLS(1).Certificate().Raw}), 0o600))
-	r.withRecapito(1, stack.Settings{"$SSL_CERT_FILE": certificate})
-	r.endpoint("plain", r.sink.url)
+// measure gives the plain case a deployment of its own if there is a proxy, since that is for all of one.
+func (f feature) measure(proxyScheme string) {
+	plain := newRig().withStores().withRecapito(1)
+	defer plain.close()
+	r := plain
+	if proxyScheme != "" {
+		r = newRig().withStores()
+		defer r.close()
+		r.withRecapito(1, stack.Settings{"PROXY": must(r.OutboundProxy(proxyScheme)).URL()})
+	}
+	plain.endpoint("plain", plain.sink.url)
 	l := f.setUp(r, "feature")
 	l.tenant, l.events = "feature", cmp.Or(l.events, featureEvents)
-	r.run(load{tenant: "plain", events: 5000})
+	plain.run(load{tenant: "plain", events: 5000})
 	var rates, costs []float64
 	for range *rounds {
-		plain, special := r.run(load{tenant: "plain", events: featureEvents}), r.run(l)
-		rates, costs = append(rates, special.perSecond), append(costs, plain.perSecond/special.perSecond)
+		usual, special := plain.run(load{tenant: "plain", events: featureEvents}), r.run(l)
+		rates, costs = append(rates, special.perSecond), append(costs, usual.perSecond/special.perSecond)
 	}
 	row("%s | %.0f | %.1f | %d", f.name, median(rates), median(costs), r.peakMB())
 }

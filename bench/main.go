@@ -31,7 +31,7 @@ type suite struct {
 }
 
 var suites = []suite{
-	{"bullmq", besideBullMQ}, {"features", features}, {"isolation", isolation}, {"floods", floods}, {"limits", limits},
+	{"bullmq", besideBullMQ}, {"features", features}, {"receivers", receivers}, {"isolation", isolation}, {"floods", floods}, {"limits", limits},
 	{"backlog", backlog}, {"embedded", embedded}, {"workers", scaleOut}, {"stored", stored},
 }
 

@@ -18,17 +18,19 @@ var ctx = context.Background()
 // rig is a sender under test, with fresh stores and a sink.
 type rig struct {
 	*stack.Stack
-	postgres *stack.Postgres
-	redis    *stack.Redis
-	database string
-	url      string
-	senders  []*stack.Process // the workers, then the API
-	sink     *sink
+	postgres    *stack.Postgres
+	redis       *stack.Redis
+	database    string
+	url         string
+	senders     []*stack.Process // the workers, then the API
+	sink        *sink
+	stopPollers func()
 }
 
-func newRig() *rig { return &rig{Stack: must(stack.New()), sink: newSink()} }
+func newRig() *rig { return &rig{Stack: must(stack.New()), sink: newSink(), stopPollers: func() {}} }
 
 func (r *rig) close() {
+	r.stopPollers()
 	r.Close()
 	r.sink.close()
 }

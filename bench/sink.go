@@ -3,8 +3,8 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"crypto/tls"
 	"io"
-	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -36,14 +36,21 @@ func (s *sink) close() {
 
 // listen adds a loopback address, and returns its URL.
 func (s *sink) listen(host string) string {
-	listener := must(net.Listen("tcp", host+":0"))
+	return "http://" + s.accept(must(net.Listen("tcp", host+":0")))
+}
+
+func (s *sink) listenTLS(config *tls.Config) string {
+	return "https://" + s.accept(must(tls.Listen("tcp", "127.0.0.1:0", config)))
+}
+
+func (s *sink) accept(listener net.Listener) (address string) {
 	s.closers = append(s.closers, func() { _ = listener.Close() })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			go s.serve(conn)
 		}
 	}()
-	return "http://" + listener.Addr().String()
+	return listener.Addr().String()
 }
 
 // serve answers by hand, because the sink shares its cores with the sender.
@@ -75,20 +82,6 @@ func (s *sink) serve(conn net.Conn) {
 // server starts a net/http server that ends with the sink.
 func (s *sink) server(handler http.HandlerFunc) *httptest.Server {
 	server := httptest.NewServer(handler)
-	s.closers = append(s.closers, server.Close)
-	return server
-}
-
-// overTLS adds an HTTPS address that speaks that major version of HTTP.
-func (s *sink) overTLS(httpVersion int) *httptest.Server {
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		body := make([]byte, r.ContentLength)
-		if _, err := io.ReadFull(r.Body, body); err == nil && r.ProtoMajor == httpVersion {
-			s.tally.Load().arrived(body)
-		}
-	}))
-	server.EnableHTTP2, server.Config.ErrorLog = httpVersion == 2, log.New(io.Discard, "", 0)
-	server.StartTLS()
 	s.closers = append(s.closers, server.Close)
 	return server
 }

@@ -81,7 +81,7 @@ func (c *Client) TestEndpoint(ctx context.Context, id string) (wire.Accepted, er
 	return act[wire.Accepted](ctx, c, http.MethodPost, endpointPath(id)+"/test")
 }
 
-// RotateSecret returns the endpoint's new signing secret.
+// RotateSecret returns the endpoint's new signing secret, or under ed25519 its new public key.
 func (c *Client) RotateSecret(ctx context.Context, id string, in wire.Rotation) (wire.RotatedSecret, error) {
 	return call[wire.RotatedSecret](ctx, c, http.MethodPost, endpointPath(id)+"/rotate-secret", in)
 }

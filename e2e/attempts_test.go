@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"crypto/tls"
 	"io"
 	"log"
 	"net/http"
@@ -87,9 +88,21 @@ func TestRedirectsAreNotFollowed(t *testing.T) {
 			http.Redirect(w, h.Request, "/moved", http.StatusFound)
 		}
 	})
-	tn.endpoint(s.URL, oneAttempt)
-	require.Equal(t, 302, *tn.ends(tn.send(), wire.DeadLetter).StatusCode)
-	require.Len(t, s.got(), 1)
+	endpoint := tn.endpoint(s.URL, oneAttempt)
+	dead := tn.ends(tn.send(), wire.DeadLetter)
+	require.Equal(t, 302, *dead.StatusCode)
+	require.Contains(t, *dead.ErrorMessage, "pointed to /moved")
+	tn.patch(endpoint.ID, `"successStatuses":[302]`)
+	require.Equal(t, "/moved", *tn.ends(tn.send(), wire.Succeeded).Location)
+	require.Len(t, s.got(), 2)
+	tn.call("PATCH", "/webhooks/endpoints/"+endpoint.ID, `{"successStatuses":[302,30]}`).refuses(400, "successStatuses[1]")
+}
+
+func TestTheHostHeaderIsTheNameThatWasDialled(t *testing.T) {
+	tn, s := begin(t), newSink(t)
+	tn.endpoint(strings.Replace(s.URL, "127.0.0.1", "ＬＯＣＡＬhost", 1), oneAttempt)
+	tn.ends(tn.send(), wire.Succeeded)
+	require.Equal(t, strings.Replace(s.Listener.Addr().String(), "127.0.0.1", "localhost", 1), s.got()[0].Host)
 }
 
 func TestTheURLIsSentAsTyped(t *testing.T) {
@@ -138,7 +151,7 @@ func TestAClosedKeepAliveConnectionSpendsNoAttempt(t *testing.T) {
 
 func tlsServer(t *testing.T, handler http.Handler) *httptest.Server {
 	server := httptest.NewUnstartedServer(handler)
-	server.EnableHTTP2, server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
+	server.EnableHTTP2, server.TLS, server.Config.ErrorLog = true, &tls.Config{NextProtos: []string{"h2", "http/1.1"}}, log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	return server

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -63,6 +64,41 @@ func TestNamedSecretsAreResolvedAtEachAttempt(t *testing.T) {
 	require.Equal(t, wire.AuthFailed, *tn.attempted(tn.send(), 1).ErrorCode)
 }
 
+func TestASecretInTheURLIsSentAndNeverShown(t *testing.T) {
+	const secret = "T01/B02/a+b c?&#"
+	tn, s := begin(t), newSink(t, func(w http.ResponseWriter, h hit) { http.Redirect(w, h.Request, h.RequestURI, http.StatusFound) })
+	endpoint := tn.endpoint(s.URL+"/services/{{ secret.HOOK }}?key={{secret.HOOK}}", oneAttempt, `"successStatuses":[302]`)
+	require.Contains(t, *tn.ends(tn.send(), wire.DeadLetter).ErrorMessage, "url needs the secret HOOK")
+	must(tn.PutSecret(t.Context(), "HOOK", secret))(t)
+	d := tn.ends(tn.send(), wire.Succeeded)
+	require.Equal(t, "/services/"+secret, s.got()[0].URL.Path)
+	require.Equal(t, url.Values{"key": {secret}}, s.got()[0].URL.Query())
+	require.Equal(t, s.URL+"/services/{{secret.HOOK}}?key={{secret.HOOK}}", d.Attempts[0].URL)
+	path := "/webhooks/endpoints/" + endpoint.ID
+	require.NotContains(t, tn.call("GET", "/webhooks/deliveries/"+d.ID, "").body+tn.call("POST", path+"/dry-run", `{"type":"a","data":1}`).is(200).body, "B02/")
+
+	for _, bad := range []string{s.URL + "/{{data.id}}", s.URL + "/{{secret.A", "http://{{secret.A}}/", "http://a:{{secret.A}}@127.0.0.1/", s.URL + "/#{{secret.A}}"} {
+		tn.call("PATCH", path, `{"url":"`+bad+`"}`).refuses(400, "{{secret.NAME}}")
+	}
+	link := must(tn.CreatePortalLink(t.Context(), wire.NewPortalLink{}))(t)
+	portal := tn.as(link.URL[strings.Index(link.URL, "token=")+len("token="):], "")
+	portal.call("POST", "/webhooks/endpoints", `{"url":"`+s.URL+`/{{secret.HOOK}}"}`).refuses(403, "url")
+	portal.call("PATCH", path, `{"url":"`+s.URL+`/mine/{{secret.HOOK}}"}`).refuses(403, "url")
+	portal.patch(endpoint.ID, `"description":"this may change"`)
+}
+
+func TestContentTypeMayBeAnotherJSONType(t *testing.T) {
+	const cloudEvents = "application/cloudevents+json; charset=UTF-8"
+	tn, s := begin(t), newSink(t)
+	endpoint := tn.endpoint(s.URL, `"headers":{"content-type":"`+cloudEvents+`"}`)
+	tn.patch(endpoint.ID, `"description":"its masked value stays"`)
+	tn.send()
+	require.Equal(t, []string{cloudEvents}, s.await(1)[0].Header.Values("Content-Type"))
+	for _, untrue := range []string{"text/plain", "application/json; charset=utf-16", "json", ""} {
+		tn.call("PATCH", "/webhooks/endpoints/"+endpoint.ID, `{"headers":{"Content-Type":"`+untrue+`"}}`).refuses(400, "JSON type")
+	}
+}
+
 func issueTokens(lifetimeSeconds int) func(http.ResponseWriter, hit) {
 	return func(w http.ResponseWriter, h hit) {
 		w.Header().Set("Content-Type", "application/json")
@@ -94,11 +130,55 @@ func TestOAuth2Tokens(t *testing.T) {
 		require.Equal(t, "Bearer access-token-1", s.got()[49].Header.Get("Authorization"))
 
 		s.status.Store(401)
-		rejected := tn.send()
-		require.Equal(t, wire.HTTPStatus, *tn.attempted(rejected, 1).ErrorCode)
-		require.Len(t, s.got(), 51, "the new token is for the next attempt")
-		must(tn.Retry(t.Context(), rejected))(t)
+		require.Equal(t, wire.HTTPStatus, *tn.attempted(tn.send(), 1).ErrorCode)
 		require.Equal(t, "Bearer access-token-2", s.await(52)[51].Header.Get("Authorization"))
+		for range 10 {
+			tn.attempted(tn.send(), 1)
+		}
+		require.Len(t, tokens.got(), 2, "the last new token did not help")
+		require.Len(t, s.got(), 62)
+	})
+
+	for _, status := range []int{401, 403} {
+		t.Run(fmt.Sprint("a token that lapses without a word is renewed in the attempt after a ", status), func(t *testing.T) {
+			tokens := newSink(t, func(w http.ResponseWriter, h hit) { fmt.Fprintf(w, `{"access_token":"%d"}`, h.number) })
+			var valid atomic.Int64
+			tn, s := d.tenant(t), newSink(t, func(w http.ResponseWriter, h hit) {
+				if h.Header.Get("Authorization") != fmt.Sprint("Bearer ", valid.Load()) {
+					w.WriteHeader(status)
+				}
+			})
+			tn.endpoint(s.URL, oauthVia(tokens), profile("fire"))
+			for range 4 {
+				valid.Add(1)
+				require.Equal(t, 1, tn.ends(tn.send(), wire.Succeeded).Attempt)
+			}
+			require.Len(t, tokens.got(), 4)
+		})
+	}
+
+	t.Run("each way to write a token", func(t *testing.T) {
+		for _, answer := range []string{
+			`{"access_token":"t","expires_in":3600.0}`, `{"access_token":"t","expires_in":"3600"}`, `{"access_token":"t","expires_in":null}`,
+			`{"access_token":"t","expires_in":1e300}`, "access_token=t&expires_in=3600",
+		} {
+			tn, s, tokens := d.tenant(t), newSink(t), newSink(t, func(w http.ResponseWriter, _ hit) { fmt.Fprint(w, answer) })
+			tn.endpoint(s.URL, oauthVia(tokens), oneAttempt)
+			tn.ends(tn.send(), wire.Succeeded)
+			tn.ends(tn.send(), wire.Succeeded)
+			require.Equal(t, "Bearer t", s.got()[1].Header.Get("Authorization"))
+			require.Len(t, tokens.got(), 1, answer)
+		}
+	})
+
+	t.Run("each way to send the secret", func(t *testing.T) {
+		for clientAuth, want := range map[string]string{"basic": "s%2B%3D|", "basic_unescaped": "s+=|", "post": "|s+="} {
+			tn, tokens := d.tenant(t), newSink(t, issueTokens(3600))
+			tn.endpoint(newSink(t).URL, strings.Replace(oauthVia(tokens), `"client-secret"`, `"s+=","clientAuth":"`+clientAuth+`"`, 1))
+			tn.ends(tn.send(), wire.Succeeded)
+			_, asBasic, _ := tokens.got()[0].BasicAuth()
+			require.Equal(t, want, asBasic+"|"+must(url.ParseQuery(tokens.got()[0].body))(t).Get("client_secret"))
+		}
 	})
 
 	t.Run("an expired token is renewed", func(t *testing.T) {

@@ -21,7 +21,7 @@ func TestAnEndpointsDefaults(t *testing.T) {
 	endpoint := tn.state(tn.endpoint(unusedURL).ID)
 	require.Empty(t, endpoint.Secret)
 	require.JSONEq(t, `{
-		"url": "`+unusedURL+`", "events": ["*"], "description": "", "isActive": true, "profile": "mailingcore", "method": "POST",
+		"url": "`+unusedURL+`", "events": ["*"], "description": "", "isActive": true, "kind":"http","signing":"hmac","profile": "mailingcore", "method": "POST",
 		"timeoutMs": 10000, "retryDelaysMs": [10000, 20000, 40000, 80000], "auth": {"type": "none"}, "retryAuthFailures": false, "headers": {},
 		"filter": null, "bodyTemplate": null, "maxConcurrency": 100, "rateLimit": null, "ordered": false, "circuitBreaker": null
 	}`, string(must(json.Marshal(endpoint.EndpointSettings))(t)))
@@ -80,7 +80,7 @@ func TestABadEndpointIsRefusedByFieldAndStoresNothing(t *testing.T) {
 		`"url":null`: "url", `"url":"example.com/hooks"`: "url", `"url":"ftp://127.0.0.1/"`: "url", `"url":"http://127.0.0.1:99999/"`: "url",
 		`"url":"http://127.0.0.1/a b"`: "url", `"url":"http://a:b@127.0.0.1/","auth":{"type":"bearer","token":"t"}`: "url",
 		`"events":[]`: "events", `"events":"a"`: "events", `"events":["a","b\n"]`: "events[1]", `"events":["a,b"]`: "events[0]",
-		`"secret":"short"`: "secret", `"id":"a b"`: "id", `"profile":"svix"`: "profile", `"method":"GET"`: "method", `"timeout":5`: "timeout",
+		`"secret":"short"`: "secret", `"id":"a b"`: "id", `"profile":"stripe"`: "profile", `"method":"GET"`: "method", `"timeout":5`: "timeout",
 		`"timeoutMs":99`: "timeoutMs", `"timeoutMs":60001`: "timeoutMs", `"timeoutMs":"500"`: "timeoutMs", `"timeoutMs":1e99`: "timeoutMs",
 		`"isActive":"yes"`: "isActive", `"description":"\u0000"`: "description", `"maxConcurrency":0`: "maxConcurrency", `"rateLimit":0`: "rateLimit",
 		`"retryDelaysMs":[-1]`: "retryDelaysMs[0]", `"retryDelaysMs":[` + strings.Repeat("1,", 30) + `1]`: "retryDelaysMs",
@@ -125,6 +125,24 @@ func TestATestEventGoesToOneEndpoint(t *testing.T) {
 	accepted := decode[wire.Accepted](tn.call("POST", "/webhooks/endpoints/"+endpoint.ID+"/test", "").is(202))
 	require.Len(t, accepted.Deliveries, 1)
 	require.Equal(t, "webhook.test", s.await(1)[0].field("type").Str)
+}
+
+func TestATestGoesWhileItsEndpointIsOffAndNothingElseDoes(t *testing.T) {
+	tn, s := begin(t), failingSink(t, 500)
+	endpoint := tn.endpoint(s.URL, longWait, `"ordered":true`, `"circuitBreaker":{"failures":1,"probeEveryMs":600000}`)
+	held := tn.send()
+	tn.attempted(held, 1)
+	tn.flood(5)
+	tn.patch(endpoint.ID, `"isActive":false`)
+	must(tn.Retry(t.Context(), held))(t)
+	test := func() string { return must(tn.TestEndpoint(t.Context(), endpoint.ID))(t).Deliveries[0].ID }
+	tn.attempted(test(), 1)
+	s.status.Store(200)
+	tn.ends(test(), wire.Succeeded)
+	require.Len(t, s.got(), 3)
+	require.Equal(t, 1, tn.waits(held, wire.WaitEndpointOff).Attempt)
+	tn.patch(endpoint.ID, `"isActive":true`)
+	s.await(9)
 }
 
 func TestFilters(t *testing.T) {

@@ -138,12 +138,14 @@ func TestAnUnsuitableRedisIsNamedAndAManagedOneWorks(t *testing.T) {
 	tn.inTab("archived", tn.send(), 0)
 }
 
-func TestHTTPSWithHTTP2(t *testing.T) {
+func TestHTTPSWithTheSystemsAuthorities(t *testing.T) {
 	t.Parallel()
 	server := tlsServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Proto, " ", r.RequestURI) }))
 	tn := deploy(t, stack.Settings{"$SSL_CERT_FILE": certificateFile(t, server)}).tenant(t)
-	tn.endpoint(server.URL + "/a%2Fb?q=%22")
-	require.Equal(t, "HTTP/2.0 /a%2Fb?q=%22", *tn.ends(tn.send(), wire.Succeeded).ResponseBody)
+	endpoint := tn.endpoint(server.URL + "/a%2Fb?q=%22")
+	require.Equal(t, "HTTP/1.1 /a%2Fb?q=%22", *tn.ends(tn.send(), wire.Succeeded).ResponseBody)
+	tn.patch(endpoint.ID, tlsSettings(t, certificate(t, "another", nil), nil))
+	tn.ends(tn.send(), wire.Succeeded)
 }
 
 func TestOrderHoldsThroughARedisWipe(t *testing.T) {

@@ -37,6 +37,7 @@ func TestABadSettingStopsTheStartByName(t *testing.T) {
 	for _, setting := range []string{
 		"ADMIN_KEY=short", "ENCRYPTION_KEY=c2hvcnQ=", "DECRYPTION_KEYS=x", "DATABASE_URL=mysql://x", "REDIS_URL=localhost:6379", "REDIS_URL=redis://:pass%word@127.0.0.1:1",
 		"ALLOW_NETWORKS=10.0.0.0/33", "ALLOW_HTTP=maybe", "CONCURRENCY=0", "CONCURRENCY=many", "RETENTION=30 days", "RETENTION=0s", "DEAD_LETTER_RETENTION=-1h",
+		"PROXY=127.0.0.1:3128", "PROXY=socks5h://127.0.0.1", "PROXY=http://a:pass%word@127.0.0.1:1", "PROXY=http://127.0.0.1:70000", "PROXY=http://127.0.0.1/proxy.pac",
 		"DISABLE_AFTER=soon", "PUBLIC_URL=example.com", "LISTEN=8080", "LISTEN=" + strings.TrimPrefix(shared.URL, "http://"), "LOG_LEVEL=loud", "LOG_FORMAT=xml",
 		"DATA_DIR=" + binary, "DATABASE_SCHEMA=webhooks", "ADMIN_KEY_FILE=missing", "ENCRYPTION_KEY_FILE=" + os.DevNull, "REDIS_URL_FILE=.", "DATABASE_URL_FILE=" + binary,
 	} {

@@ -1,9 +1,12 @@
 package e2e
 
 import (
+	"crypto/ed25519"
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,7 +19,7 @@ import (
 	"github.com/recapito-dev/recapito/wire"
 )
 
-var profiles = []string{"mailingcore", "fire", "standard"}
+var profiles = []string{"mailingcore", "fire", "standard", "svix"}
 
 func profile(name string) string { return fmt.Sprintf(`"profile":%q`, name) }
 
@@ -89,6 +92,75 @@ func TestStandardPassesTheReferenceVerifier(t *testing.T) {
 	tn.call("POST", "/webhooks/endpoints", `{"url":"http://127.0.0.1:1","profile":"standard","secret":"a-secret-of-another-shape"}`).refuses(400, "secret")
 }
 
+func TestSvixOnTheWire(t *testing.T) {
+	tn := begin(t)
+	endpoint, d, h, _ := firstWebhook(tn, "svix")
+	require.Equal(t, `{"total":120}`, h.body)
+	require.Equal(t, d.EventID, h.Header.Get("svix-id"))
+	require.Empty(t, h.Header.Get("webhook-id"))
+	tn.call("PATCH", "/webhooks/endpoints/"+endpoint.ID, `{"headers":{"Svix-Id":"a"}}`).refuses(400, "Svix-Id")
+}
+
+func TestDeliveriesThatFailTogetherPartUnderTheProfilesOwnWaits(t *testing.T) {
+	for settings, parts := range map[string]bool{`"retryDelaysMs":null`: true, `"retryDelaysMs":[5000]`: false} {
+		t.Run(settings, func(t *testing.T) {
+			tn := begin(t)
+			tn.endpoint(failingSink(t, 500).URL, profile("standard"), settings)
+			tn.flood(20)
+			var waits []time.Duration
+			for _, id := range idsOf(tn.log(wire.DeliveryQuery{})) {
+				if d := tn.attempted(id, 1); d.Attempt == 1 {
+					waits = append(waits, d.NextAttemptAt.Std().Sub(d.DeliveredAt.Std()))
+				}
+			}
+			require.Equal(t, parts, slices.Max(waits)-slices.Min(waits) > 100*time.Millisecond, waits)
+		})
+	}
+}
+
+// verifiesPublicly is worked out here, so that the sender is not checked against itself.
+func verifiesPublicly(t *testing.T, h hit, brand, publicKey string) bool {
+	key := must(base64.StdEncoding.DecodeString(strings.TrimPrefix(publicKey, "whpk_")))(t)
+	message := h.Header.Get(brand+"-id") + "." + h.Header.Get(brand+"-timestamp") + "." + h.body
+	return slices.ContainsFunc(strings.Fields(h.Header.Get(brand+"-signature")), func(signature string) bool {
+		decoded, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(signature, "v1a,"))
+		return ed25519.Verify(key, []byte(message), decoded)
+	})
+}
+
+func TestEd25519(t *testing.T) {
+	for name, brand := range map[string]string{"standard": "webhook", "svix": "svix"} {
+		t.Run(name, func(t *testing.T) {
+			tn, s := begin(t), newSink(t)
+			next := func() hit {
+				tn.ends(tn.send(), wire.Succeeded)
+				return s.got()[len(s.got())-1]
+			}
+			endpoint := tn.endpoint(s.URL, profile(name), `"signing":"ed25519"`)
+			first, path := *endpoint.PublicKey, "/webhooks/endpoints/"+endpoint.ID
+			require.Empty(t, endpoint.Secret)
+			require.Regexp(t, `^v1a,\S+$`, next().Header.Get(brand+"-signature"))
+			require.NoError(t, verifies(next(), first))
+
+			seed := []byte("the seed of a key of the owner's")
+			imported := "whsk_" + base64.StdEncoding.EncodeToString(ed25519.NewKeyFromSeed(seed))
+			second := "whpk_" + base64.StdEncoding.EncodeToString(ed25519.NewKeyFromSeed(seed)[32:])
+			require.JSONEq(t, `{"publicKey":"`+second+`"}`, tn.call("POST", path+"/rotate-secret", `{"secret":"`+imported+`"}`).is(200).body)
+			require.True(t, verifiesPublicly(t, next(), brand, first) && verifiesPublicly(t, next(), brand, second))
+			require.NoError(t, tn.EndOverlap(t.Context(), endpoint.ID))
+			require.False(t, verifiesPublicly(t, next(), brand, first))
+			require.NotContains(t, tn.call("PATCH", path, tn.call("GET", path, "").body).is(200).body, "whsk_")
+
+			tn.call("PATCH", path, `{"profile":"fire"}`).refuses(400, "signing")
+			tn.call("PATCH", path, `{"secret":"`+second+`"}`).refuses(400, "private key")
+			shared := tn.patch(endpoint.ID, `"signing":"hmac"`)
+			require.Nil(t, shared.PublicKey)
+			require.NoError(t, verifies(next(), shared.Secret))
+			require.True(t, verifiesPublicly(t, next(), brand, second), "the receiver has a day to change")
+		})
+	}
+}
+
 // The waits are read from the log and skipped with retry, so the test need not sit them out.
 func TestDefaultPolicies(t *testing.T) {
 	const s, m, h = time.Second, time.Minute, time.Hour
@@ -99,6 +171,7 @@ func TestDefaultPolicies(t *testing.T) {
 		"mailingcore": {10_000, []time.Duration{10 * s, 20 * s, 40 * s, 80 * s}},
 		"fire":        {30_000, nil},
 		"standard":    {15_000, []time.Duration{5 * s, 5 * m, 30 * m, 2 * h, 5 * h, 10 * h, 14 * h, 20 * h, 24 * h}},
+		"svix":        {15_000, []time.Duration{5 * s, 5 * m, 30 * m, 2 * h, 5 * h, 10 * h, 10 * h}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tn, sink := begin(t), failingSink(t, 500)
@@ -107,7 +180,8 @@ func TestDefaultPolicies(t *testing.T) {
 			for i, wait := range policy.waits {
 				d := tn.attempted(id, i+1)
 				require.Equal(t, wire.Retrying, d.Status)
-				require.InDelta(t, wait, d.NextAttemptAt.Std().Sub(d.DeliveredAt.Std()), float64(time.Millisecond))
+				jitter := map[string]time.Duration{"standard": wait / 10, "svix": wait / 10}[name]
+				require.WithinRange(t, d.NextAttemptAt.Std(), d.DeliveredAt.Std().Add(wait), d.DeliveredAt.Std().Add(wait+jitter+time.Millisecond))
 				tn.call("POST", "/webhooks/deliveries/"+id+"/retry", "").is(202)
 			}
 			d := tn.ends(id, wire.DeadLetter)
@@ -199,7 +273,7 @@ func checkBothSignatures(t *testing.T, name string, h hit, old, fresh string) {
 		message := h.Header.Get("X-Fire-Timestamp") + "." + h.body
 		require.Equal(t, "v1="+hexHMAC(old, message), h.Header.Get("X-Fire-Signature"))
 		require.Equal(t, "v1="+hexHMAC(fresh, message), h.Header.Get("X-Fire-Signature-Next"))
-	default:
+	case "standard":
 		require.Len(t, strings.Split(h.Header.Get("webhook-signature"), " "), 2)
 		for _, secret := range []string{old, fresh} {
 			require.NoError(t, must(standardwebhooks.NewWebhook(secret))(t).Verify([]byte(h.body), h.Header))
@@ -215,6 +289,8 @@ func TestRetryAfter(t *testing.T) {
 		want    time.Duration
 	}{
 		{"mailingcore", 429, "300", 5 * time.Minute},
+		{"mailingcore", 429, "120.5", 120500 * time.Millisecond},
+		{"mailingcore", 429, "NaN", time.Minute},
 		{"standard", 503, "300", 5 * time.Minute},
 		{"mailingcore", 503, "99999999999999999999", time.Hour},
 		{"mailingcore", 429, "Fri, 01 Jan 2100 00:00:00 GMT", time.Hour},
@@ -236,13 +312,13 @@ func TestRetryAfter(t *testing.T) {
 	}
 }
 
-func TestGoneSwitchesOffOnlyUnderStandard(t *testing.T) {
+func TestGoneSwitchesOffOnlyUnderStandardAndSvix(t *testing.T) {
 	for _, name := range profiles {
 		t.Run(name, func(t *testing.T) {
 			tn, s := begin(t), failingSink(t, 410)
 			endpoint := tn.endpoint(s.URL, profile(name), `"retryDelaysMs":[0]`)
 			d := tn.ends(tn.send(), wire.DeadLetter)
-			if endpoint = tn.state(endpoint.ID); name != "standard" {
+			if endpoint = tn.state(endpoint.ID); name != "standard" && name != "svix" {
 				require.Equal(t, 2, d.Attempt)
 				require.True(t, *endpoint.IsActive)
 				return

@@ -33,9 +33,18 @@ func TestTheReceiversGuidesSamples(t *testing.T) {
 		t.Run(language, func(t *testing.T) {
 			tn, address := begin(t), stack.FreeAddress()
 			cmd := command(t, codeBlocks(t, "../docs/receiving.md", language)[0])
-			cmd.Env = stack.Settings{"$PORT": strings.Split(address, ":")[1], "$WEBHOOK_SECRETS": "whsec_b3RoZXI= " + secret}.Environment()
+			secrets, asymmetric := "whsec_b3RoZXI= "+secret, tn.endpoint("http://"+address, profile("svix"), oneAttempt, `"signing":"ed25519","events":["none"]`)
+			if language != "python" {
+				secrets += " " + *asymmetric.PublicKey
+			}
+			cmd.Env = stack.Settings{"$PORT": strings.Split(address, ":")[1], "$WEBHOOK_SECRETS": secrets}.Environment()
 			require.NoError(t, must(newStack(t).Start(cmd))(t).AwaitPort(address))
 
+			test := func(id string) int {
+				return *tn.attempted(must(tn.TestEndpoint(t.Context(), id))(t).Deliveries[0].ID, 1).StatusCode
+			}
+			require.Equal(t, language == "python", test(asymmetric.ID) == 401)
+			require.Equal(t, 401, test(tn.endpoint("http://"+address, oneAttempt, `"events":["none"],"secret":"`+*asymmetric.PublicKey+`"`).ID))
 			for _, name := range profiles {
 				endpoint := tn.endpoint("http://"+address, profile(name), oneAttempt, `"secret":"`+secret+`"`)
 				send := func() string { return tn.publish("a", `{"text": "è <b>", "n": 1.10}`).Deliveries[0].ID }

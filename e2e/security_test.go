@@ -51,6 +51,7 @@ func TestEveryRouteChecksTheKeyTheScopeAndTheTenant(t *testing.T) {
 		"keys":    must(owner.CreateKey(t.Context(), wire.NewKey{Name: "owned", Scopes: wire.Scopes}))(t).ID,
 	}
 	lacking := map[wire.Scope]*tenant{
+		wire.ScopePoll:    owner.withScopes(wire.ScopePublish, wire.ScopeRead),
 		wire.ScopePublish: owner.withScopes(wire.ScopeManage), wire.ScopeRead: owner.withScopes(wire.ScopePublish),
 		wire.ScopeManage: owner.withScopes(wire.ScopePublish, wire.ScopeRead), "admin": owner.withScopes(wire.Scopes...),
 	}

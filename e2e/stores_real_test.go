@@ -25,6 +25,7 @@ var postgres *stack.Postgres
 func prepareStores(s *stack.Stack) (err error) {
 	for program, debianPackage := range map[string]string{
 		"postgres": "postgresql", "redis-server": "redis-server", "chromium": "chromium", "node": "nodejs", "python3": "python3", "pgbouncer": "pgbouncer",
+		"tinyproxy": "tinyproxy-bin", "microsocks": "microsocks",
 	} {
 		_, missing := stack.Find(program, debianPackage)
 		err = errors.Join(err, missing)

@@ -30,7 +30,7 @@ func (h *Handler) claim(ctx context.Context, task protocol.Task) (sendable map[w
 	}
 	sendable = make(map[webhook.ID]*store.Row, len(rows))
 	for _, row := range rows {
-		if endpoint := row.Endpoint(); endpoint != nil && endpoint.Active() {
+		if endpoint := row.Endpoint(); endpoint != nil && endpoint.Takes(&row.Delivery) {
 			sendable[row.ID] = row
 		} else {
 			h.notify(protocol.Notification{Wakes: []protocol.Wake{{Endpoint: row.EndpointKey, Version: protocol.AnyVersion}}})

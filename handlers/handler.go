@@ -28,7 +28,7 @@ type Store interface {
 	Claim(ctx context.Context, task protocol.Task, worker webhook.ID) (rows []*store.Row, won bool, err error)
 	ShrinkClaim(ctx context.Context, task, worker webhook.ID, kept []protocol.AttemptID) error
 	ReserveSends(ctx context.Context, endpoint webhook.ID, count int, gap, limit time.Duration) (wait time.Duration, reserved bool, err error)
-	Record(ctx context.Context, records []*store.Record) ([]protocol.Wake, error)
+	Record(ctx context.Context, records []*store.Record) (protocol.Notification, error)
 	SetCrashes(ctx context.Context, attempt protocol.AttemptID, crashes int) error
 	End(ctx context.Context, rows []*store.Row, how store.Ending) (notification protocol.Notification, ended int, err error)
 	SwitchOff(ctx context.Context, judged *webhook.Endpoint, reason string, notify bool) (protocol.Notification, error)

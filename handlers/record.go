@@ -8,7 +8,6 @@ import (
 	"github.com/recapito-dev/recapito/internal/loop"
 	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/store"
-	"github.com/recapito-dev/recapito/wire"
 )
 
 const (
@@ -33,21 +32,9 @@ func (h *Handler) persist(row *store.Row, write func(context.Context) error) (st
 }
 
 func (h *Handler) flush(records []*store.Record) error {
-	wakes, err := h.db.Record(context.Background(), records)
-	if err != nil {
-		return err
+	notification, err := h.db.Record(context.Background(), records)
+	if err == nil {
+		h.notify(notification)
 	}
-	notification := protocol.Notification{Wakes: wakes, Completions: make([]protocol.Completion, len(records))}
-	for i, r := range records {
-		d := r.Delivery
-		notification.Completions[i] = protocol.Completion{
-			AttemptID: protocol.AttemptID{Delivery: d.ID, Attempts: d.Attempts}, Task: r.Task, ErrorCode: r.Outcome.ErrorCode,
-			DurationMs: r.Outcome.FinishedAt.Sub(r.Outcome.StartedAt).Milliseconds(), Dead: r.Decision.Status == wire.DeadLetter,
-		}
-		if d.Status == wire.Retrying || r.Decision.Status != wire.Succeeded {
-			notification.Changed = append(notification.Changed, d.ID)
-		}
-	}
-	h.notify(notification)
-	return nil
+	return err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/internal/webhook/signing"
 )
 
 const secret = "whsec_c2VjcmV0IG9mIHRoZSByZWNlaXZlcg=="
@@ -28,9 +29,14 @@ func newDelivery(t *testing.T, profile, template, data string) *webhook.Delivery
 
 func sign(t *testing.T, d *webhook.Delivery, at time.Time) (http.Header, []byte) {
 	t.Helper()
+	return signWith(t, signing.Key{Secret: secret}, d, at)
+}
+
+func signWith(t *testing.T, key signing.Key, d *webhook.Delivery, at time.Time) (http.Header, []byte) {
+	t.Helper()
 	body, err := d.Body()
 	require.NoError(t, err)
-	sent, err := d.Format.Profile.Headers(d, body, []string{secret}, at)
+	sent, err := d.Format.Profile.Headers(d, body, []signing.Key{key}, at)
 	require.NoError(t, err)
 	header := http.Header{}
 	for name, values := range sent {
@@ -41,7 +47,7 @@ func sign(t *testing.T, d *webhook.Delivery, at time.Time) (http.Header, []byte)
 
 func TestVerify(t *testing.T) {
 	for _, profile := range webhook.ProfileNames() {
-		d, verifier := newDelivery(t, profile, "", "1"), Verifier{Secrets: []string{"another", secret, ""}}
+		d, verifier := newDelivery(t, profile, "", `{"type":"a.b"}`), Verifier{Secrets: []string{"another", secret, ""}}
 		header, body := sign(t, d, time.Now().Add(-4*time.Minute))
 		got, err := verifier.Verify(header, body)
 		require.NoError(t, err)
@@ -58,6 +64,22 @@ func TestVerify(t *testing.T) {
 			_, err = verifier.Verify(sign(t, d, time.Now().Add(off)))
 			require.ErrorIs(t, err, ErrTimestamp)
 		}
+	}
+}
+
+func TestAPublicKeyVerifiesAndCannotSign(t *testing.T) {
+	key := signing.NewKey(true)
+	verifier := Verifier{Secrets: []string{"whpk_short", signing.NewKey(true).Public(), key.Public()}}
+	for _, profile := range []string{"standard", "svix"} {
+		header, body := signWith(t, key, newDelivery(t, profile, "", "1"), time.Now())
+		_, err := verifier.Verify(header, body)
+		require.NoError(t, err)
+		_, err = verifier.Verify(header, append(body, ' '))
+		require.ErrorIs(t, err, ErrSignature)
+	}
+	for profile, asSecret := range map[string]string{"mailingcore": key.Public(), "fire": key.Public(), "standard": strings.Replace(key.Public(), "whpk_", "whsec_", 1)} {
+		_, err := verifier.Verify(signWith(t, signing.Key{Secret: asSecret}, newDelivery(t, profile, "", "1"), time.Now()))
+		require.ErrorIs(t, err, ErrSignature, profile)
 	}
 }
 
@@ -110,7 +132,7 @@ func TestTwoEventsWithOneTemplatedBodyAreBothHandled(t *testing.T) {
 		post(newDelivery(t, profile, `{"text":"an order was paid"}`, "1"))
 		post(newDelivery(t, profile, `{"text":"an order was paid"}`, "1"))
 	}
-	require.Equal(t, 6, handled)
+	require.Equal(t, 2*len(webhook.ProfileNames()), handled)
 }
 
 func TestACopyThatArrivesDuringTheFirstIsToldToRetry(t *testing.T) {

@@ -1,9 +1,10 @@
-// Package receiver verifies and dedupes Recapito's webhooks, in any of its three profiles. It uses
+// Package receiver verifies and dedupes Recapito's webhooks, in any of its profiles. It uses
 // only the standard library.
 package receiver
 
 import (
 	"cmp"
+	"crypto/ed25519"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
@@ -11,6 +12,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,6 +20,12 @@ import (
 
 // DefaultTolerance is how far a webhook's timestamp may be from now.
 const DefaultTolerance = 5 * time.Minute
+
+const (
+	publicKeyPrefix = "whpk_"
+	// maxSignatures bounds the work that a forged request can cause, since each ed25519 check reads the whole body.
+	maxSignatures = 4
+)
 
 // Why a request is not a genuine webhook.
 var (
@@ -28,7 +36,7 @@ var (
 
 // Webhook is a request that has been verified.
 type Webhook struct {
-	// Profile is mailingcore, fire or standard.
+	// Profile is mailingcore, fire, standard or svix.
 	Profile string
 	// ID is the same on every attempt, and new on a replay: it is what to dedupe on. It comes from what
 	// is signed. Only where a body template has replaced the envelope does it come from the unsigned
@@ -44,7 +52,8 @@ type Webhook struct {
 
 // Verifier checks signatures.
 type Verifier struct {
-	// Secrets are all tried. Before a rotation, list the new one beside the old.
+	// Secrets are all tried. Before a rotation, list the new one beside the old. For an endpoint
+	// that signs with ed25519, give its public key, whpk_….
 	Secrets []string
 	// Tolerance is DefaultTolerance when zero.
 	Tolerance time.Duration
@@ -70,16 +79,53 @@ func readHeaders(h http.Header) (s signed) {
 		}
 	case h.Get("X-Fire-Signature") != "":
 		s = signed{profile: "fire", timestamp: h.Get("X-Fire-Timestamp"), signatures: []string{h.Get("X-Fire-Signature"), h.Get("X-Fire-Signature-Next")}}
-	case h.Get("Webhook-Signature") != "" && h.Get("Webhook-Id") != "":
-		s = signed{profile: "standard", id: h.Get("Webhook-Id"), timestamp: h.Get("Webhook-Timestamp"), signatures: strings.Fields(h.Get("Webhook-Signature"))}
+	case h.Get("Webhook-Signature") != "":
+		s = readStandard(h, "standard", "Webhook")
+	case h.Get("Svix-Signature") != "":
+		s = readStandard(h, "svix", "Svix")
 	}
 	return s
+}
+
+func readStandard(h http.Header, profile, brand string) signed {
+	if h.Get(brand+"-Id") == "" {
+		return signed{}
+	}
+	return signed{profile: profile, id: h.Get(brand + "-Id"), timestamp: h.Get(brand + "-Timestamp"), signatures: strings.Fields(h.Get(brand + "-Signature"))}
+}
+
+// isStandard reports whether the profile follows Standard Webhooks.
+func (s signed) isStandard() bool { return s.id != "" }
+
+// matches never takes a public key for an HMAC secret, with which anyone could then sign.
+func (s signed) matches(secret string, body []byte) (genuine bool) {
+	if strings.Contains(secret, publicKeyPrefix) {
+		return s.matchesPublicKey(secret, body)
+	}
+	expected := s.expected(secret, body)
+	for _, signature := range s.signatures {
+		genuine = expected != "" && hmac.Equal([]byte(expected), []byte(signature)) || genuine
+	}
+	return genuine
+}
+
+func (s signed) matchesPublicKey(text string, body []byte) bool {
+	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(strings.TrimSpace(text), publicKeyPrefix))
+	if err != nil || len(key) != ed25519.PublicKeySize || !s.isStandard() {
+		return false
+	}
+	message := slices.Concat([]byte(s.id+"."+s.timestamp+"."), body)
+	return slices.ContainsFunc(s.signatures[:min(len(s.signatures), maxSignatures)], func(signature string) bool {
+		encoded, ok := strings.CutPrefix(signature, "v1a,")
+		decoded, err := base64.StdEncoding.DecodeString(encoded)
+		return ok && err == nil && ed25519.Verify(key, message, decoded)
+	})
 }
 
 // expected returns the signature that secret gives, or "" if it cannot be a secret of this profile.
 func (s signed) expected(secret string, body []byte) string {
 	key, prefix, label, encode := []byte(secret), s.timestamp, "v1=", hex.EncodeToString
-	if s.profile == "standard" {
+	if s.isStandard() {
 		var err error
 		if key, err = base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_")); err != nil {
 			return ""
@@ -102,14 +148,7 @@ func (v Verifier) Verify(header http.Header, body []byte) (Webhook, error) {
 	if err != nil {
 		return Webhook{}, ErrUnsigned
 	}
-	genuine := false
-	for _, secret := range v.Secrets {
-		expected := s.expected(secret, body)
-		for _, signature := range s.signatures {
-			genuine = expected != "" && hmac.Equal([]byte(expected), []byte(signature)) || genuine
-		}
-	}
-	if !genuine {
+	if !slices.ContainsFunc(v.Secrets, func(secret string) bool { return s.matches(secret, body) }) {
 		return Webhook{}, ErrSignature
 	}
 	webhook := Webhook{Profile: s.profile, ID: s.id, SignedAt: time.Unix(seconds, 0), Body: body}

@@ -3,32 +3,35 @@ package wire
 // Scope is something that a tenant key may do.
 type Scope string
 
-// ScopeManage includes ScopeRead.
+// ScopeManage includes ScopeRead and ScopePoll.
 const (
 	ScopePublish Scope = "events:publish"
 	ScopeRead    Scope = "webhooks:read"
 	ScopeManage  Scope = "webhooks:manage"
+	ScopePoll    Scope = "webhooks:poll"
 )
 
-// Scopes lists every Scope.
+// Scopes lists those that hold for a whole tenant. ScopePoll is for one endpoint, and stands alone.
 var Scopes = []Scope{ScopePublish, ScopeRead, ScopeManage}
 
 // NewKey asks for a tenant key.
 type NewKey struct {
-	Name   string  `json:"name"`
-	Scopes []Scope `json:"scopes" doc:"Of events:publish, webhooks:read and webhooks:manage."`
-	Key    string  `json:"key,omitzero" doc:"Imports a key that is already in use, of at least 24 characters."`
+	Name       string  `json:"name"`
+	Scopes     []Scope `json:"scopes" doc:"Of events:publish, webhooks:read and webhooks:manage; or webhooks:poll alone."`
+	EndpointID string  `json:"endpointId,omitzero" doc:"The one endpoint that a webhooks:poll key is for."`
+	Key        string  `json:"key,omitzero" doc:"Imports a key that is already in use, of at least 24 characters."`
 }
 
 // Key is a tenant key or a portal link.
 type Key struct {
-	ID        string  `json:"id"`
-	TenantID  string  `json:"tenantId"`
-	Name      string  `json:"name"`
-	Scopes    []Scope `json:"scopes"`
-	Key       string  `json:"key,omitzero" doc:"Only in the answer that creates it."`
-	CreatedAt Time    `json:"createdAt"`
-	ExpiresAt Time    `json:"expiresAt" doc:"Only a portal link expires."`
+	ID         string  `json:"id"`
+	TenantID   string  `json:"tenantId"`
+	Name       string  `json:"name"`
+	Scopes     []Scope `json:"scopes"`
+	EndpointID string  `json:"endpointId,omitzero" doc:"Only for webhooks:poll."`
+	Key        string  `json:"key,omitzero" doc:"Only in the answer that creates it."`
+	CreatedAt  Time    `json:"createdAt"`
+	ExpiresAt  Time    `json:"expiresAt" doc:"Only a portal link expires."`
 }
 
 // Tenant is a tenant that has something stored.

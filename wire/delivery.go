@@ -49,6 +49,9 @@ const (
 	WaitOrdering    Wait = "ordering"
 	WaitCircuit     Wait = "circuit"
 	WaitEndpointOff Wait = "endpoint_off"
+	WaitThrottled   Wait = "throttled"
+	WaitPaused      Wait = "paused"
+	WaitPoll        Wait = "poll"
 )
 
 // Delivery is the record of one event's way to one endpoint.
@@ -64,7 +67,7 @@ type Delivery struct {
 	Profile    string            `json:"profile" doc:"The endpoint's when the delivery was created."`
 	Payload    json.RawMessage   `json:"payload" doc:"The body that is sent."`
 	Status     Status            `json:"status" enum:"pending,retrying,succeeded,dead_letter,cancelled"`
-	WaitingFor *Wait             `json:"waitingFor" doc:"Why a due delivery has not gone: concurrency, rate_limit, ordering, circuit or endpoint_off."`
+	WaitingFor *Wait             `json:"waitingFor" doc:"Why a due delivery has not gone: concurrency, rate_limit, throttled, ordering, circuit, endpoint_off, paused or poll."`
 	Attempt    int               `json:"attempt" doc:"Attempts made so far."`
 	Result
 	CreatedAt     Time      `json:"createdAt"`
@@ -77,6 +80,7 @@ type Delivery struct {
 type Result struct {
 	StatusCode   *int       `json:"statusCode"`
 	ResponseBody *string    `json:"responseBody" doc:"Cut to 4 KiB of valid text."`
+	Location     *string    `json:"location" doc:"Where a 3xx answer pointed."`
 	ErrorCode    *ErrorCode `json:"errorCode" doc:"HTTP_STATUS, TIMEOUT, DNS, NETWORK, TLS, AUTH_FAILED, BLOCKED_URL, EXPIRED or INTERNAL."`
 	ErrorMessage *string    `json:"errorMessage"`
 }
@@ -84,7 +88,7 @@ type Result struct {
 // Attempt is one request to an endpoint.
 type Attempt struct {
 	Attempt    int    `json:"attempt"`
-	URL        string `json:"url"`
+	URL        string `json:"url" doc:"With its {{secret.NAME}} not filled in. Empty for a poll."`
 	StartedAt  Time   `json:"startedAt"`
 	FinishedAt Time   `json:"finishedAt"`
 	DurationMs int64  `json:"durationMs"`

@@ -17,11 +17,11 @@ import (
 var (
 	ErrTenantBusy = &webhook.Refusal{
 		Status: http.StatusTooManyRequests, Code: "RATE_LIMITED",
-		Problem: "this tenant has too many publishes under way, and nothing of this one was stored; send it again after Retry-After, and fewer at once",
+		Problem: "this tenant has too many calls under way, and nothing of this one was stored; send it again after Retry-After, and fewer at once",
 	}
 	ErrAllBusy = &webhook.Refusal{
 		Status: http.StatusServiceUnavailable, Code: "UNAVAILABLE",
-		Problem: "the server has too many publishes under way, and nothing of this one was stored; send it again after Retry-After",
+		Problem: "the server has too many calls under way, and nothing of this one was stored; send it again after Retry-After",
 	}
 )
 

@@ -56,6 +56,7 @@ type Config struct {
 	AllowNetworks       []string       `env:"RECAPITO_ALLOW_NETWORKS" placeholder:"CIDR" help:"Networks that the URL guard lets through."`
 	AllowHTTP           bool           `env:"RECAPITO_ALLOW_HTTP" help:"Accept http:// URLs."`
 	Dev                 bool           `env:"RECAPITO_DEV" help:"Allow http://, loopback and private networks."`
+	Proxy               string         `env:"RECAPITO_PROXY" placeholder:"URL" help:"An http://, https:// or socks5:// proxy for every webhook and token request."`
 	PublicURL           string         `env:"RECAPITO_PUBLIC_URL" placeholder:"URL" help:"The base of portal links; by default the listen address."`
 	Concurrency         int            `env:"RECAPITO_CONCURRENCY" default:"${concurrency}" help:"Attempts in flight in one worker; fewer if its open-file limit is low."`
 	DisableAfter        time.Duration  `env:"RECAPITO_DISABLE_AFTER" placeholder:"DURATION" help:"Switch off an endpoint that has only failed for this long."`
@@ -139,6 +140,14 @@ func (c *Config) guard() (egress.Guard, error) {
 		guard.AllowNetworks = append(guard.AllowNetworks, network)
 	}
 	return guard, nil
+}
+
+func (c *Config) proxy() (*egress.Proxy, error) {
+	proxy, err := egress.ParseProxy(c.Proxy)
+	if err != nil {
+		return nil, fmt.Errorf("RECAPITO_PROXY: %w", err)
+	}
+	return proxy, nil
 }
 
 func (c *Config) logger(out io.Writer) (*slog.Logger, error) {

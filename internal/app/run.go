@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -35,6 +36,7 @@ type process struct {
 	Config
 	role        Role
 	guard       egress.Guard
+	proxy       *egress.Proxy
 	db          *store.Store
 	queue       *queue.Queue
 	coordinator *coordinator.Coordinator
@@ -55,12 +57,14 @@ func Run(ctx context.Context, role Role, config Config, stdout, stderr io.Writer
 	p := &process{Config: config, role: role}
 	logger, logErr := p.logger(stderr)
 	guard, guardErr := config.guard()
+	proxy, proxyErr := config.proxy()
 	dial, dialErr := p.redisDialer()
-	if err := errors.Join(p.check(role), logErr, guardErr, dialErr); err != nil {
+	if err := errors.Join(p.check(role), logErr, guardErr, proxyErr, dialErr); err != nil {
 		return err
 	}
 	slog.SetDefault(logger)
-	p.guard = guard
+	log.SetOutput(io.Discard) // net/http would print what a receiver says unasked, which may repeat a credential
+	p.guard, p.proxy = guard, proxy
 	flushTraces, err := telemetry.StartTracing(ctx)
 	if err != nil {
 		return err
@@ -145,7 +149,7 @@ func (p *process) run(ctx context.Context, stdout io.Writer) error {
 	parts, ctx := errgroup.WithContext(ctx)
 	if p.role.Worker {
 		concurrency, idle := p.fitToOpenFiles()
-		sender := egress.NewSender(p.guard, idle)
+		sender := egress.NewSender(p.guard, p.proxy, idle)
 		defer sender.Close()
 		handler := handlers.New(protocol.Worker{ID: webhook.NewID(), Concurrency: concurrency}, p.db.RunQueue, sender, p.coordinator.Notify)
 		if err := handler.Join(ctx); err != nil {
@@ -176,7 +180,9 @@ func (p *process) serve(ctx context.Context, listener net.Listener, base string)
 			AdminKey: p.AdminKey, PublicURL: strings.TrimRight(cmp.Or(p.PublicURL, base), "/"),
 			CheckURL: p.guard.CheckURL, Retention: p.retention(),
 		}
-		server := api.New(service.New(p.db, p.coordinator, settings), p.db, p.queue)
+		svc := service.New(p.db, p.coordinator, settings)
+		go svc.WakePolls(ctx, p.queue.ListenForPollers)
+		server := api.New(svc, p.db, p.queue)
 		defer server.Close()
 		handler = server
 	}

@@ -21,15 +21,17 @@ func (*Keys) Help() string {
 	return `Examples:
 
 	recapito keys create checkout --tenant acme --scopes events:publish
+	recapito keys create warehouse --tenant acme --endpoint ENDPOINT
 	recapito keys portal --tenant acme --ttl 2h`
 }
 
 type (
 	listKeys  struct{}
 	createKey struct {
-		Name   string       `arg:"" help:"What it is for."`
-		Scopes []wire.Scope `default:"events:publish" placeholder:"SCOPE" help:"Of events:publish, webhooks:read and webhooks:manage. By default it can only publish."`
-		Import string       `placeholder:"KEY" help:"Keep a key that is already in use."`
+		Name     string       `arg:"" help:"What it is for."`
+		Scopes   []wire.Scope `placeholder:"SCOPE" help:"Of events:publish, webhooks:read and webhooks:manage. By default it can only publish."`
+		Endpoint string       `placeholder:"ID" help:"Make a key that can only poll this endpoint."`
+		Import   string       `placeholder:"KEY" help:"Keep a key that is already in use."`
 	}
 	portalLink struct {
 		TTL    Span         `default:"1h" help:"How long it works."`
@@ -40,7 +42,9 @@ type (
 	}
 )
 
-func scopesCell(key wire.Key) string { return strings.Trim(fmt.Sprint(key.Scopes), "[]") }
+func scopesCell(key wire.Key) string {
+	return strings.TrimSpace(strings.Trim(fmt.Sprint(key.Scopes), "[]") + " " + key.EndpointID)
+}
 
 func (*listKeys) Run(s *Session) error {
 	return list(s, s.api.Keys(s.ctx), 0, "No keys yet. Add one: recapito keys create NAME", []string{"ID", "NAME", "SCOPES", "CREATED", "EXPIRES"},
@@ -50,7 +54,12 @@ func (*listKeys) Run(s *Session) error {
 }
 
 func (c *createKey) Run(s *Session) error {
-	key, err := s.api.CreateKey(s.ctx, wire.NewKey{Name: c.Name, Scopes: c.Scopes, Key: c.Import})
+	if c.Scopes == nil {
+		if c.Scopes = []wire.Scope{wire.ScopePublish}; c.Endpoint != "" {
+			c.Scopes = []wire.Scope{wire.ScopePoll}
+		}
+	}
+	key, err := s.api.CreateKey(s.ctx, wire.NewKey{Name: c.Name, Scopes: c.Scopes, EndpointID: c.Endpoint, Key: c.Import})
 	return show(s, key, err, func(k wire.Key) [][]string {
 		return [][]string{{"ID", k.ID}, {"Tenant", k.TenantID}, {"Scopes", scopesCell(k)}, {"Key (shown only now)", k.Key}}
 	})

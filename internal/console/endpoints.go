@@ -80,11 +80,15 @@ func (c *console) editEndpoint(v *visit) error {
 
 func (c *console) saveEndpoint(v *visit) error {
 	patch, err := endpointPatch(v.request.PostForm)
+	var saved wire.Endpoint
 	if err == nil {
-		_, err = c.service.EditEndpoint(v.ctx(), v.Caller, v.Tenant, v.id(), patch)
+		saved, err = c.service.EditEndpoint(v.ctx(), v.Caller, v.Tenant, v.id(), patch)
 	}
 	if err != nil {
 		return v.showForm(v.id(), v.request.PostForm, err)
+	}
+	if saved.Secret != "" {
+		return c.showEndpoint(v, saved.ID, endpointPage{NewSecret: saved.Secret}, "", nil)
 	}
 	return v.backToEndpoint(nil)
 }
@@ -128,6 +132,9 @@ func (c *console) rotateSecret(v *visit) error {
 		in.OverlapSeconds = &seconds
 	}
 	rotated, err := c.service.RotateSecret(v.ctx(), v.Tenant, v.id(), in)
+	if rotated.PublicKey != "" {
+		return v.backToEndpoint(err)
+	}
 	return c.showEndpoint(v, v.id(), endpointPage{NewSecret: rotated.Secret}, "rotate", err)
 }
 

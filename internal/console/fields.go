@@ -1,6 +1,8 @@
 package console
 
 import (
+	"slices"
+
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -18,6 +20,7 @@ const (
 	pairsKind   kind = "pairs"   // a line for each name: value
 	codeKind    kind = "code"
 	jsonKind    kind = "json"
+	pemKind     kind = "pem"
 )
 
 // field is one setting of an endpoint. Its Name is its path in the API.
@@ -29,6 +32,7 @@ type field struct {
 	Choices     []string
 	AuthType    string // it shows only for this type
 	OnlyNew     bool
+	OnlyHTTP    bool // a poll endpoint has no such setting
 
 	Value, Problem string
 }
@@ -38,12 +42,25 @@ type section struct {
 	Fields       []field
 }
 
+// OnlyHTTP reports whether a poll endpoint has none of the section's fields.
+func (s section) OnlyHTTP() bool {
+	return !slices.ContainsFunc(s.Fields, func(f field) bool { return !f.OnlyHTTP })
+}
+
+func onlyHTTP(fields []field) []field {
+	for i := range fields {
+		fields[i].OnlyHTTP = true
+	}
+	return fields
+}
+
 const oneAttempt = "none"
 
 func endpointSections() []section {
 	return []section{
 		{"Destination", "Where the webhooks go, and which events it wants.", []field{
-			{Name: "url", Label: "URL", Kind: textKind, Placeholder: "https://example.com/hooks"},
+			{Name: "kind", Label: "Kind", Kind: choiceKind, Choices: []string{wire.KindHTTP, wire.KindPoll}, OnlyNew: true, Help: "A receiver that cannot take inbound calls polls for its webhooks."},
+			{Name: "url", Label: "URL", Kind: textKind, Placeholder: "https://example.com/hooks", OnlyHTTP: true, Help: "Its path and query may hold {{secret.NAME}}."},
 			{Name: "description", Label: "Description", Kind: codeKind},
 			{Name: "events", Label: "Events", Kind: listKind, Placeholder: "*", Help: "Types or patterns, parted by commas: order.*, invoice.paid"},
 			{Name: "filter", Label: "Filter", Kind: codeKind, Help: `A CEL expression, such as labels.store == "north" && data.total > 100`},
@@ -53,11 +70,12 @@ func endpointSections() []section {
 		}},
 		{"Format", "How each request looks and is signed.", []field{
 			{Name: "profile", Label: "Profile", Kind: choiceKind, Choices: webhook.ProfileNames()},
-			{Name: "method", Label: "Method", Kind: choiceKind, Choices: []string{"POST", "PUT", "PATCH"}},
+			{Name: "signing", Label: "Signing", Kind: choiceKind, Choices: []string{wire.SigningHMAC, wire.SigningEd25519}, Help: "With ed25519 the receiver holds only a public key. It needs the profile standard or svix."},
+			{Name: "method", Label: "Method", Kind: choiceKind, OnlyHTTP: true, Choices: []string{"POST", "PUT", "PATCH"}},
 			{Name: "headers", Label: "Extra headers", Kind: pairsKind, Help: "One Name: value on each line. Values may hold {{secret.NAME}}."},
 			{Name: "bodyTemplate", Label: "Body template", Kind: jsonKind, Help: `JSON that replaces the envelope, such as {"text": "Paid: {{data.total}}"}`},
 		}},
-		{"Authentication", "How Recapito proves itself. A masked value stays as it is.", []field{
+		{"Authentication", "How Recapito proves itself. A masked value stays as it is.", onlyHTTP([]field{
 			{Name: "auth.type", Label: "Type", Kind: choiceKind, Choices: []string{wire.AuthNone, wire.AuthBearer, wire.AuthAPIKey, wire.AuthBasic, wire.AuthOAuth2}},
 			{Name: "auth.token", Label: "Token", Kind: textKind, AuthType: wire.AuthBearer},
 			{Name: "auth.header", Label: "Header", Kind: textKind, AuthType: wire.AuthAPIKey, Placeholder: "X-Api-Key"},
@@ -67,19 +85,27 @@ func endpointSections() []section {
 			{Name: "auth.tokenUrl", Label: "Token URL", Kind: textKind, AuthType: wire.AuthOAuth2},
 			{Name: "auth.clientId", Label: "Client id", Kind: textKind, AuthType: wire.AuthOAuth2},
 			{Name: "auth.clientSecret", Label: "Client secret", Kind: textKind, AuthType: wire.AuthOAuth2},
+			{Name: "auth.clientAuth", Label: "Send the secret as", Kind: choiceKind, AuthType: wire.AuthOAuth2, Placeholder: "basic, and post if that is refused",
+				Choices: []string{"", wire.ClientAuthBasic, wire.ClientAuthBasicUnescaped, wire.ClientAuthPost}},
 			{Name: "auth.scope", Label: "Scope", Kind: textKind, AuthType: wire.AuthOAuth2},
 			{Name: "auth.params", Label: "Extra parameters", Kind: pairsKind, AuthType: wire.AuthOAuth2, Help: "One name: value on each line."},
-			{Name: "retryAuthFailures", Label: "Also retry when a secret is missing or the token server refuses", Kind: flagKind},
-		}},
+		})},
+		{"TLS", "For a receiver with a private authority, or one that asks for a certificate. Paste each PEM file's text.", onlyHTTP([]field{
+			{Name: "tls.ca", Label: "Authority", Kind: pemKind, Help: "Trusted besides the public ones."},
+			{Name: "tls.clientCert", Label: "Client certificate", Kind: pemKind, Help: "With any intermediate certificates after it."},
+			{Name: "tls.clientKey", Label: "Client key", Kind: pemKind, Help: "It is never shown again."},
+		})},
 		{"Retries", "Left empty, these follow the profile.", []field{
 			{Name: "timeoutMs", Label: "Timeout (ms)", Kind: numberKind, Placeholder: "The profile's"},
 			{Name: "retryDelaysMs", Label: "Waits between attempts (ms)", Kind: numbersKind, Placeholder: "The profile's", Help: "Such as 1000, 5000, 30000; or " + oneAttempt + " for one attempt."},
-			{Name: "circuitBreaker.failures", Label: "Open the circuit after this many failures in a row", Kind: numberKind, Placeholder: "Never"},
-			{Name: "circuitBreaker.probeEveryMs", Label: "While it is open, probe every (ms)", Kind: numberKind},
+			{Name: "successStatuses", Label: "Statuses that succeed besides 2xx", Kind: numbersKind, OnlyHTTP: true, Help: "Such as 302. Redirects are still not followed."},
+			{Name: "retryAuthFailures", Label: "Also retry when a secret is missing or the token server refuses", Kind: flagKind},
+			{Name: "circuitBreaker.failures", Label: "Open the circuit after this many failures in a row", Kind: numberKind, Placeholder: "Never", OnlyHTTP: true},
+			{Name: "circuitBreaker.probeEveryMs", Label: "While it is open, probe every (ms)", Kind: numberKind, OnlyHTTP: true},
 		}},
 		{"Pace", "Over all workers. Waiting spends no attempt.", []field{
-			{Name: "maxConcurrency", Label: "Attempts in flight", Kind: numberKind, Placeholder: "100"},
-			{Name: "rateLimit", Label: "Attempts a second", Kind: numberKind, Placeholder: "No limit"},
+			{Name: "maxConcurrency", Label: "Attempts in flight", Kind: numberKind, Placeholder: "100, or 10000 when polled"},
+			{Name: "rateLimit", Label: "Attempts a second", Kind: numberKind, Placeholder: "No limit", OnlyHTTP: true},
 			{Name: "ordered", Label: "One at a time for each ordering key", Kind: flagKind},
 		}},
 	}

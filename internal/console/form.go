@@ -12,11 +12,13 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/internal/webhook/signing"
 	"github.com/recapito-dev/recapito/wire"
 )
 
 type formPage struct {
 	ID       string // empty for a new endpoint
+	Kind     string // of an endpoint that exists
 	Sections []section
 	Refused  bool
 	Problem  string // a fault that belongs to no field
@@ -26,7 +28,7 @@ func blankEndpointForm() url.Values { return url.Values{"isActive": {"on"}} }
 
 // showForm shows a refusal beside the field that it names.
 func (v *visit) showForm(id string, values url.Values, err error) error {
-	page, status, title := formPage{ID: id, Sections: endpointSections()}, http.StatusOK, "New endpoint"
+	page, status, title := formPage{ID: id, Kind: values.Get("kind"), Sections: endpointSections()}, http.StatusOK, "New endpoint"
 	if id != "" {
 		title = "Edit endpoint"
 	}
@@ -43,9 +45,17 @@ func (v *visit) showForm(id string, values url.Values, err error) error {
 			if refused && (!f.OnlyNew || id == "") && f.isNamedBy(refusal.Field) {
 				f.Problem, page.Problem = refusal.Error(), ""
 			}
+			if f.holdsPrivateKey() {
+				f.Value, f.Problem = "", cmp.Or(f.Problem, "Paste this again: a private key is never sent back.")
+			}
 		}
 	}
 	return v.render(status, "endpoint-form", title, page)
+}
+
+func (f *field) holdsPrivateKey() bool {
+	value := strings.TrimSpace(f.Value)
+	return f.Name == "tls.clientKey" && value != "" && value != wire.Mask || strings.Contains(value, "PRIVATE KEY") || strings.HasPrefix(value, signing.PrivateKeyPrefix)
 }
 
 // isNamedBy takes events[2] for events, but not auth.tokenUrl for auth.token.
@@ -97,7 +107,7 @@ func endpointPatch(form url.Values) (webhook.EndpointPatch, error) {
 	patch, objects := webhook.EndpointPatch{}, map[string]webhook.EndpointPatch{}
 	for _, s := range endpointSections() {
 		for _, f := range s.Fields {
-			if f.AuthType != "" && f.AuthType != form.Get("auth.type") {
+			if f.AuthType != "" && f.AuthType != form.Get("auth.type") || f.OnlyHTTP && form.Get("kind") == wire.KindPoll {
 				continue
 			}
 			value, err := f.json(strings.TrimSpace(strings.ReplaceAll(form.Get(f.Name), "\r\n", "\n")))
@@ -143,7 +153,7 @@ func (f *field) json(text string) (jsontext.Value, error) {
 	case f.Kind == numbersKind && strings.EqualFold(text, oneAttempt):
 		return jsontext.Value("[]"), nil
 	case f.Kind == numbersKind:
-		return f.literal("["+text+"]", "must be numbers parted by commas, such as 1000, 5000")
+		return f.literal("["+text+"]", "must be whole numbers parted by commas")
 	case f.Kind == numberKind:
 		return f.literal(text, "must be a number, such as 1500 or 0.5, without separators or a unit")
 	case f.Kind == jsonKind:

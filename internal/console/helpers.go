@@ -21,6 +21,9 @@ var waitReasons = map[wire.Wait]string{
 	wire.WaitRateLimit:   "The endpoint is at its rate limit, or is being tried slowly because it cannot be reached.",
 	wire.WaitOrdering:    "An earlier delivery with the same ordering key has not finished.",
 	wire.WaitCircuit:     "The endpoint's circuit is open. Deliveries go again when a probe succeeds.",
+	wire.WaitThrottled:   "The receiver has asked for fewer requests, so the endpoint is held or is being sent to slowly.",
+	wire.WaitPaused:      "All delivery is paused.",
+	wire.WaitPoll:        "No poller has asked for it yet.",
 	wire.WaitEndpointOff: "The endpoint is switched off.",
 }
 
@@ -41,6 +44,7 @@ var helpers = template.FuncMap{
 	"next":       func(n int) int { return n + 1 },
 	"retries":    retriesDeadLetters,
 	"waiting":    func(wait *wire.Wait) string { return strings.ReplaceAll(string(*wait), "_", " ") },
+	"expiring":   webhook.ExpiringCertificate,
 	"lower":      strings.ToLower,
 	"sentence":   sentence,
 	"statuses":   func() []wire.Status { return wire.Statuses },

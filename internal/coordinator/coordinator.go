@@ -48,6 +48,7 @@ type Queue interface {
 	Missing(ctx context.Context, tasks []webhook.ID) ([]webhook.ID, error)
 	MirrorPause(ctx context.Context, paused bool) (pausedFromOutside bool, err error)
 	Publish(ctx context.Context, notification protocol.Notification) error
+	WakePollers(ctx context.Context, endpoints []webhook.ID) error
 	Listen(ctx context.Context, subscribed func(), heard func(protocol.Notification)) error
 }
 

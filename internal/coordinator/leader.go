@@ -33,6 +33,8 @@ type leader struct {
 
 	term  int64
 	fleet fleet
+	// polled waits until its endpoints' settings are loaded.
+	polled []protocol.Polled
 	rescuer
 
 	nextCheck, nextSave, nextForget time.Time
@@ -72,6 +74,9 @@ func (l *leader) round(ctx context.Context) (wakeAt time.Time, err error) {
 	if more, err := l.loadEndpoints(ctx); more || err != nil {
 		return wakeAt, err
 	}
+	if err := l.wakePollers(ctx); err != nil {
+		return wakeAt, err
+	}
 	fetches, wakeAt := l.scheduler.Fetches(time.Now())
 	if len(fetches) > 0 {
 		return time.Time{}, l.release(ctx, fetches)
@@ -94,7 +99,11 @@ func (l *leader) hear(notification protocol.Notification, now time.Time) {
 	for _, wake := range notification.Wakes {
 		l.scheduler.Wake(wake, now)
 	}
-	l.mirror.Note(notification.Changed, len(notification.Completions))
+	for _, attempt := range notification.Polled {
+		l.scheduler.Wake(protocol.Wake{Endpoint: attempt.Endpoint}, now) // its end may let another go
+	}
+	l.polled = append(l.polled, notification.Polled...)
+	l.mirror.Note(notification.Changed, len(notification.Completions)+len(notification.Polled))
 	if notification.CannotRecord {
 		l.cannotRecordAt = now
 	}
@@ -129,10 +138,24 @@ func (l *leader) loadEndpoints(ctx context.Context) (more bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	for _, endpoint := range l.scheduler.SetEndpoints(stale, loaded) {
+	for _, endpoint := range l.scheduler.SetEndpoints(stale, loaded, time.Now()) {
 		l.maintenance.EndpointDeleted(endpoint)
 	}
 	return len(stale) == endpointsPerLoad, nil
+}
+
+// wakePollers is all that the leader does for poll endpoints, besides keeping their health. A poll takes its deliveries itself.
+func (l *leader) wakePollers(ctx context.Context) error {
+	for _, attempt := range l.polled {
+		if endpoint := l.scheduler.Observe(attempt.Endpoint, attempt.Completion, time.Now()); endpoint != nil {
+			l.maintenance.Attempted(endpoint, attempt.Completion)
+		}
+	}
+	l.polled = nil
+	if endpoints := l.scheduler.WokenPolls(); len(endpoints) > 0 {
+		return l.queue.WakePollers(ctx, endpoints)
+	}
+	return nil
 }
 
 func (l *leader) release(ctx context.Context, fetches []*schedule.Fetch) error {

@@ -114,6 +114,8 @@ func (l link) Publish(_ context.Context, notification protocol.Notification) err
 	return nil
 }
 
+func (l link) WakePollers(context.Context, []webhook.ID) error { return l.process.run() }
+
 func (l link) Listen(ctx context.Context, subscribed func(), heard func(protocol.Notification)) error {
 	set := func(listening bool) {
 		l.mu.Lock()

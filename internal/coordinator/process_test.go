@@ -151,9 +151,9 @@ func (p *process) ShrinkClaim(ctx context.Context, task, worker webhook.ID, kept
 	return p.call(func() error { return p.RunQueue.ShrinkClaim(ctx, task, worker, kept) })
 }
 
-func (p *process) Record(ctx context.Context, records []*store.Record) (wakes []protocol.Wake, err error) {
-	err = p.call(func() error { wakes, err = p.RunQueue.Record(ctx, records); return err })
-	return wakes, err
+func (p *process) Record(ctx context.Context, records []*store.Record) (notification protocol.Notification, err error) {
+	err = p.call(func() error { notification, err = p.RunQueue.Record(ctx, records); return err })
+	return notification, err
 }
 
 // Send implements handlers.Sender.

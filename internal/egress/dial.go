@@ -5,67 +5,100 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
 
-	"golang.org/x/net/http/httpguts"
+	"golang.org/x/net/idna"
 )
 
-// origin is where a connection leads.
-type origin struct {
-	secure     bool
-	host, port string
-}
+var errHandshake = errors.New("the TLS handshake failed")
 
-func originOf(target *url.URL) origin {
-	if target.Scheme == "https" {
-		return origin{true, target.Hostname(), cmp.Or(target.Port(), "443")}
-	}
-	return origin{false, target.Hostname(), cmp.Or(target.Port(), "80")}
+// destination is where one request goes.
+type destination struct {
+	host, port string // the host is in ASCII
+	hostHeader string
+	// pool is the same for all destinations that may share connections.
+	pool     string
+	tls      *tls.Config // nil for http
+	deadline time.Time
 }
 
 // dialer makes every outbound connection.
 type dialer struct {
-	guard Guard
-	tcp   net.Dialer
-	tls   *tls.Config
+	guard   Guard
+	proxy   *Proxy // or nil
+	tcp     net.Dialer
+	configs *tlsConfigs
 }
 
-func newDialer(guard Guard) *dialer {
-	return &dialer{
-		guard: guard, tcp: net.Dialer{KeepAlive: 30 * time.Second},
-		tls: &tls.Config{MinVersion: tls.VersionTLS12, ClientSessionCache: tls.NewLRUClientSessionCache(2048)},
+func newDialer(guard Guard, proxy *Proxy) *dialer {
+	return &dialer{guard: guard, proxy: proxy, tcp: net.Dialer{KeepAlive: 30 * time.Second}, configs: newTLSConfigs()}
+}
+
+func (d *dialer) destinationOf(c call) (*destination, error) {
+	to := &destination{host: c.URL.Hostname(), port: cmp.Or(c.URL.Port(), "80"), hostHeader: c.Host, pool: c.URL.Host, deadline: c.deadline}
+	if typed := to.host; !isASCII(typed) {
+		var err error
+		if to.host, err = idna.Lookup.ToASCII(typed); err != nil {
+			return nil, &net.DNSError{Name: typed, Err: err.Error()}
+		}
+		to.hostHeader = strings.Replace(c.Host, typed, to.host, 1)
 	}
-}
-
-// dial offers protocols to a secure origin.
-func (d *dialer) dial(ctx context.Context, to origin, protocols ...string) (net.Conn, error) {
-	address, err := httpguts.PunycodeHostPort(net.JoinHostPort(strings.ToLower(to.host), to.port))
+	if c.URL.Scheme != "https" {
+		return to, nil
+	}
+	config, err := d.configs.get(c.tls)
 	if err != nil {
-		return nil, &net.DNSError{Name: to.host, Err: err.Error()}
+		return nil, fmt.Errorf("%w: %w", errHandshake, err)
 	}
-	conn, err := d.connect(ctx, address)
-	if err != nil || !to.secure {
-		return conn, err
+	to.tls, to.port = config.Config, cmp.Or(c.URL.Port(), "443")
+	to.pool = net.JoinHostPort(config.name+to.host, to.port)
+	return to, nil
+}
+
+// connection is one that net/http may keep.
+type connection struct {
+	net.Conn
+	socket net.Conn
+	opened time.Time
+}
+
+// Close leaves out TLS's farewell, which waits 5 s for a peer that is not reading.
+func (c *connection) Close() error { return c.socket.Close() }
+
+func (d *dialer) dial(ctx context.Context, to *destination) (net.Conn, error) {
+	ctx, cancel := context.WithDeadline(ctx, to.deadline)
+	defer cancel()
+	connect := d.connect
+	if d.proxy != nil {
+		connect = d.connectByProxy
 	}
-	config := d.tls.Clone()
-	config.ServerName, _, _ = net.SplitHostPort(address) // it has just been dialled
-	config.NextProtos = protocols
-	secure := tls.Client(conn, config)
-	if err := secure.HandshakeContext(ctx); err != nil {
-		_ = conn.Close()
+	socket, err := connect(ctx, strings.ToLower(to.host), to.port)
+	if err != nil {
 		return nil, err
 	}
-	return secure, nil
+	conn := &connection{Conn: socket, socket: socket, opened: time.Now()}
+	if to.tls == nil {
+		return conn, nil
+	}
+	config := to.tls.Clone()
+	config.ServerName = strings.ToLower(to.host)
+	secure := tls.Client(socket, config)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		_ = socket.Close()
+		return nil, fmt.Errorf("%w: %w", errHandshake, err)
+	}
+	conn.Conn = secure
+	return conn, nil
 }
 
 // connect checks each address after the lookup, so DNS cannot get round the guard. It blames the guard only
 // if the name has no address that is allowed.
-func (d *dialer) connect(ctx context.Context, address string) (net.Conn, error) {
+func (d *dialer) connect(ctx context.Context, host, port string) (net.Conn, error) {
 	var allowed atomic.Pointer[string]
 	tcp := d.tcp
 	tcp.Control = func(_, resolved string, _ syscall.RawConn) error {
@@ -75,9 +108,29 @@ func (d *dialer) connect(ctx context.Context, address string) (net.Conn, error) 
 		}
 		return err
 	}
-	conn, err := tcp.DialContext(ctx, "tcp", address)
+	conn, err := tcp.DialContext(ctx, "tcp", net.JoinHostPort(host, port))
 	if first := allowed.Load(); first != nil && errors.Is(err, errBlocked) {
 		return tcp.DialContext(ctx, "tcp", *first) // net.Dialer keeps only the first address's error
 	}
 	return conn, err
+}
+
+// connectByProxy gives the proxy an address that the guard has passed. Given the name, it could look up another.
+func (d *dialer) connectByProxy(ctx context.Context, host, port string) (conn net.Conn, err error) {
+	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return nil, err
+	}
+	var refused error
+	for _, addr := range addresses {
+		address := net.JoinHostPort(addr.Unmap().String(), port)
+		if err = d.guard.checkResolved(address); err != nil {
+			continue
+		}
+		if conn, err = d.proxy.tunnel(ctx, address); !errors.Is(err, errNoTunnel) {
+			return conn, err
+		}
+		refused = cmp.Or(refused, err)
+	}
+	return nil, cmp.Or(refused, err)
 }

@@ -10,6 +10,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
 
@@ -30,6 +31,10 @@ func (p *prepared) mask(text string) string {
 		}
 	}
 	return text
+}
+
+func (p *prepared) message(fail *failure) string {
+	return webhook.Excerpt(p.mask(fail.Error()), maxErrorBytes)
 }
 
 var spellingCache, _ = lru.New[string, *regexp.Regexp](1024) // fails only for a size below 1

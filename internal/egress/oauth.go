@@ -4,40 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/tidwall/gjson"
 	"golang.org/x/net/http/httpguts"
-	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/recapito-dev/recapito/wire"
 )
 
-const maxTokenAnswerBytes = 1 << 20
-
-func newTokenClient(transport *transport) *http.Client {
-	return &http.Client{
-		Transport:     tokenTransport{transport},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-}
-
-// tokenTransport lets the oauth2 package send through the guard. Its requests must have a deadline.
-type tokenTransport struct{ *transport }
-
-func (t tokenTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	deadline, _ := request.Context().Deadline()
-	// The connection is kept for others, so it must not end with this fetch.
-	got, err := t.send(call{request.WithContext(context.WithoutCancel(request.Context())), deadline, maxTokenAnswerBytes})
-	if err != nil {
-		return nil, err
-	}
-	return &http.Response{StatusCode: got.status, Header: got.header, Body: io.NopCloser(strings.NewReader(got.body)), Request: request}, nil
-}
+const (
+	maxTokenAnswerBytes = 1 << 20
+	longestTokenLife    = 365 * 24 * time.Hour
+)
 
 // tokenError is a failed token fetch.
 type tokenError struct {
@@ -46,7 +28,6 @@ type tokenError struct {
 }
 
 func (e *tokenError) Error() string { return "fetch the OAuth2 token: " + e.cause.Error() }
-
 func (e *tokenError) Unwrap() error { return e.cause }
 
 // refused reports whether the same request would be turned down again.
@@ -58,49 +39,90 @@ func (e *tokenError) busy() bool {
 		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}, e.status)
 }
 
-// fetchToken sends the client's secret as Basic auth, and in the form if that is not taken. The oauth2 package
-// would do so after any failure, and report only the second: an outage would read as a refusal.
-func fetchToken(ctx context.Context, client *http.Client, auth *wire.Auth) (*oauth2.Token, *tokenError) {
-	token, asBasic := requestToken(ctx, client, auth, oauth2.AuthStyleInHeader)
+// tokenRequest asks for a token with client credentials. golang.org/x/oauth2 can neither leave Basic
+// credentials unescaped nor read an expires_in of 3600.0.
+type tokenRequest struct {
+	transport *transport
+	auth      *wire.Auth
+	tls       *wire.TLSSettings
+	deadline  time.Time
+}
+
+// fetch sends the client's secret as clientAuth says. By default that is as Basic auth, and in the form if that is not taken.
+func (r tokenRequest) fetch(ctx context.Context) (*token, *tokenError) {
+	if r.auth.ClientAuth != "" {
+		return r.send(ctx, r.auth.ClientAuth)
+	}
+	token, asBasic := r.send(ctx, wire.ClientAuthBasic)
 	if asBasic == nil || asBasic.busy() {
 		return token, asBasic
 	}
-	token, inForm := requestToken(ctx, client, auth, oauth2.AuthStyleInParams)
+	token, inForm := r.send(ctx, wire.ClientAuthPost)
 	if inForm != nil && inForm.refused() && !asBasic.refused() {
-		return nil, asBasic
+		return nil, asBasic // or an outage would read as a refusal
 	}
 	return token, inForm
 }
 
-// requestToken leaves the token server's body and URL out of its error, since either may hold a secret.
-func requestToken(ctx context.Context, client *http.Client, auth *wire.Auth, style oauth2.AuthStyle) (*oauth2.Token, *tokenError) {
-	config := clientcredentials.Config{
-		TokenURL: auth.TokenURL, ClientID: auth.ClientID, ClientSecret: auth.ClientSecret,
-		Scopes: strings.Fields(auth.Scope), EndpointParams: url.Values{}, AuthStyle: style,
+func (r tokenRequest) send(ctx context.Context, clientAuth string) (*token, *tokenError) {
+	auth, form := r.auth, url.Values{"grant_type": {"client_credentials"}}
+	header := http.Header{"Content-Type": {"application/x-www-form-urlencoded"}, "Accept": {"application/json"}, "User-Agent": {"Recapito/1.0"}}
+	if scope := strings.Join(strings.Fields(auth.Scope), " "); scope != "" {
+		form.Set("scope", scope)
 	}
 	for name, value := range auth.Params {
-		config.EndpointParams.Set(name, value)
+		form.Set(name, value)
 	}
-	token, err := config.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
-	if answer, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		status := answer.Response.StatusCode
-		words := fmt.Sprintf("the token server answered %s %s %s", statusName(status), answer.ErrorCode, answer.ErrorDescription)
-		return nil, &tokenError{errors.New(strings.TrimSpace(words)), status}
+	switch clientAuth {
+	case wire.ClientAuthPost:
+		form["client_id"], form["client_secret"] = []string{auth.ClientID}, []string{auth.ClientSecret}
+	case wire.ClientAuthBasicUnescaped:
+		header.Set("Authorization", "Basic "+basicCredential(auth.ClientID, auth.ClientSecret))
+	default:
+		header.Set("Authorization", "Basic "+basicCredential(url.QueryEscape(auth.ClientID), url.QueryEscape(auth.ClientSecret)))
 	}
-	if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		return nil, &tokenError{cause: urlErr.Err}
-	}
-	if err == nil && !httpguts.ValidHeaderFieldValue(token.AccessToken) {
-		err = errors.New("the token holds a control character")
-	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, auth.TokenURL, strings.NewReader(form.Encode()))
 	if err != nil {
-		return nil, &tokenError{err, http.StatusOK}
+		return nil, &tokenError{errors.New("auth.tokenUrl is no URL with its secrets filled in"), http.StatusBadRequest}
+	}
+	request.Header = header
+	got, err := r.transport.send(call{request, r.tls, r.deadline, maxTokenAnswerBytes})
+	if err != nil {
+		return nil, &tokenError{cause: err}
+	}
+	token, err := readToken(got)
+	if err != nil {
+		return nil, &tokenError{err, got.status}
 	}
 	return token, nil
+}
+
+// readToken takes JSON, or the form encoding of some older servers. Its error leaves out the rest of the body, which may hold a secret.
+func readToken(got answer) (*token, error) {
+	field := gjson.Parse(got.body).Get
+	if !gjson.Valid(got.body) {
+		form, _ := url.ParseQuery(got.body) // what is neither has no token
+		field = func(name string) gjson.Result { return gjson.Result{Type: gjson.String, Str: form.Get(name)} }
+	}
+	t, problem := &token{value: field("access_token").Str, fetchedAt: time.Now()}, field("error").Str
+	switch {
+	case got.status/100 != 2 || problem != "":
+		return nil, errors.New(strings.TrimSpace(fmt.Sprintf("the token server answered %s %s %s", statusName(got.status), problem, field("error_description").Str)))
+	case t.value == "":
+		return nil, errors.New("the token server's answer has no access_token")
+	case !httpguts.ValidHeaderFieldValue(t.value):
+		return nil, errors.New("the token holds a control character")
+	}
+	if seconds := field("expires_in").Float(); seconds != 0 && seconds < longestTokenLife.Seconds() {
+		life := time.Duration(max(seconds, 0) * float64(time.Second))
+		t.expiresAt = t.fetchedAt.Add(life)
+		t.renewAt = t.expiresAt.Add(-min(renewalMargin, life/10))
+	}
+	return t, nil
 }
 
 // oauthSpellings returns the forms in which the client's secret travels, and so may be echoed.
 func oauthSpellings(auth *wire.Auth) []string {
 	secret := url.QueryEscape(auth.ClientSecret)
-	return []string{secret, basicCredential(url.QueryEscape(auth.ClientID), secret)}
+	return []string{secret, basicCredential(url.QueryEscape(auth.ClientID), secret), basicCredential(auth.ClientID, auth.ClientSecret)}
 }

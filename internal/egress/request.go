@@ -42,17 +42,25 @@ func prepare(d *webhook.Delivery, endpoint *webhook.Endpoint, secrets map[string
 }
 
 func (p *prepared) request(ctx context.Context, accessToken string) (*http.Request, *failure) {
-	settings, now := p.endpoint.Settings, time.Now()
-	request, err := http.NewRequestWithContext(ctx, settings.Method, settings.URL, bytes.NewReader(p.body))
+	request, err := http.NewRequestWithContext(ctx, p.endpoint.Settings.Method, p.credentials.URL, bytes.NewReader(p.body))
 	if err != nil {
 		return nil, &failure{wire.Internal, err}
 	}
-	keepTarget(request, settings.URL)
-	if request.Header, err = p.delivery.Format.Profile.Headers(p.delivery, p.body, p.endpoint.SigningSecrets(now), now); err != nil {
+	keepTarget(request, p.credentials.URL)
+	var fail *failure
+	request.Header, fail = p.headers(accessToken)
+	return request, fail
+}
+
+// headers signs the body afresh.
+func (p *prepared) headers(accessToken string) (http.Header, *failure) {
+	now := time.Now()
+	header, err := p.delivery.Format.Profile.Headers(p.delivery, p.body, p.endpoint.SigningKeys(now), now)
+	if err != nil {
 		return nil, &failure{wire.AuthFailed, err}
 	}
 	for name, value := range p.credentials.Headers {
-		setHeader(request.Header, name, value)
+		setHeader(header, name, value)
 	}
 	if auth := p.credentials.Auth; auth.Type != wire.AuthNone {
 		scheme, value := "Bearer ", cmp.Or(auth.Token, accessToken)
@@ -63,9 +71,9 @@ func (p *prepared) request(ctx context.Context, accessToken string) (*http.Reque
 			scheme, value = "Basic ", basicCredential(auth.Username, auth.Password)
 		}
 		p.credentials.Hidden = append(p.credentials.Hidden, value)
-		setHeader(request.Header, webhook.AuthHeader(auth), scheme+value)
+		setHeader(header, webhook.AuthHeader(auth), scheme+value)
 	}
-	return request, nil
+	return header, nil
 }
 
 func basicCredential(username, password string) string {
@@ -90,8 +98,12 @@ func keepTarget(request *http.Request, typed string) {
 	}
 }
 
+func isASCII(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf })
+}
+
 func escapeNonASCII(text string) string {
-	if !strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }) {
+	if isASCII(text) {
 		return text
 	}
 	var escaped []byte
@@ -103,33 +115,4 @@ func escapeNonASCII(text string) string {
 		}
 	}
 	return string(escaped)
-}
-
-// Preview returns the request that an attempt at d would send, with its credentials and signature
-// masked. The error is why the attempt would fail before it was sent.
-func Preview(ctx context.Context, d *webhook.Delivery, endpoint *webhook.Endpoint, secrets map[string]string) (*wire.RequestPreview, error) {
-	p, unprepared := prepare(d, endpoint, secrets)
-	if p.body == nil {
-		return nil, unprepared.error
-	}
-	request, fail := p.request(ctx, "")
-	if fail != nil {
-		return nil, fail.error
-	}
-	preview := &wire.RequestPreview{Method: request.Method, URL: endpoint.Settings.URL, Headers: map[string]string{}, Body: p.body}
-	for name, values := range request.Header {
-		preview.Headers[name] = values[0]
-		// A real signature would let whoever can preview forge a webhook.
-		hidden := strings.Contains(strings.ToLower(name), "signature") || strings.EqualFold(name, webhook.AuthHeader(p.credentials.Auth))
-		for custom := range p.credentials.Headers {
-			hidden = hidden || strings.EqualFold(name, custom)
-		}
-		if hidden {
-			preview.Headers[name] = wire.Mask
-		}
-	}
-	if unprepared != nil {
-		return preview, unprepared.error
-	}
-	return preview, nil
 }

@@ -2,8 +2,6 @@ package egress
 
 import (
 	"context"
-	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,11 +18,14 @@ const (
 	renewalMargin = 30 * time.Second
 	// While the old token is valid, a renewal is waited for this long at most, and a failed one is not repeated sooner.
 	renewalPatience = time.Second
+	// refusalPause is how long an endpoint's refusals renew nothing, after one renewal has not helped.
+	refusalPause = 20 * time.Second
 )
 
 // token is an OAuth2 access token.
 type token struct {
 	value              string
+	fetchedAt          time.Time
 	renewAt, expiresAt time.Time // zero if it does not expire
 	rejected           atomic.Bool
 }
@@ -59,17 +60,42 @@ func (f *tokenFetch) due() (replaced *token, due bool) {
 	return f.previous, !f.previous.valid() || time.Since(f.endedAt) > renewalPatience
 }
 
-// tokens caches OAuth2 access tokens, in memory only.
-type tokens struct {
-	client *http.Client
-	mu     sync.Mutex
-	cache  *lru.Cache[string, *tokenFetch]
+// tokenKey is all that a token depends on. One may be bound to its client certificate.
+type tokenKey struct {
+	tenant, url, clientID, clientSecret, clientAuth, scope, params string
+	tls                                                            wire.TLSSettings
 }
 
-func newTokens(client *http.Client) *tokens {
-	cache, _ := lru.New[string, *tokenFetch](cachedTokens) // fails only for a size below 1
-	return &tokens{cache: cache, client: client}
+// tokens caches OAuth2 access tokens, in memory only.
+type tokens struct {
+	transport *transport
+
+	mu    sync.Mutex
+	cache *lru.Cache[tokenKey, *tokenFetch]
+	// renewedAt has the endpoints whose last refusal renewed a token, until the new one is accepted.
+	renewedAt *lru.Cache[webhook.ID, time.Time]
 }
+
+func newTokens(transport *transport) *tokens {
+	ts := &tokens{transport: transport}
+	ts.cache, _ = lru.New[tokenKey, *tokenFetch](cachedTokens) // fails only for a size below 1
+	ts.renewedAt, _ = lru.New[webhook.ID, time.Time](cachedTokens)
+	return ts
+}
+
+// reject gives up a token that an endpoint has refused, and reports whether get will now give another.
+func (ts *tokens) reject(t *token, endpoint *webhook.Endpoint) bool {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	if renewedAt, _ := ts.renewedAt.Get(endpoint.Key); t.valid() && time.Since(renewedAt) > refusalPause {
+		t.rejected.Store(true)
+		ts.renewedAt.Add(endpoint.Key, time.Now())
+	}
+	return !t.valid()
+}
+
+// renewalHelped lets the endpoint's next refusal renew its token at once.
+func (ts *tokens) renewalHelped(endpoint *webhook.Endpoint) { ts.renewedAt.Remove(endpoint.Key) }
 
 // get keeps to a token that is still valid when its renewal fails or is slow.
 func (ts *tokens) get(ctx context.Context, deadline time.Time, endpoint *webhook.Endpoint, auth *wire.Auth) (*token, error) {
@@ -102,7 +128,10 @@ func (ts *tokens) get(ctx context.Context, deadline time.Time, endpoint *webhook
 
 // latest returns the fetch for these credentials, and begins one if that is due.
 func (ts *tokens) latest(ctx context.Context, endpoint *webhook.Endpoint, auth *wire.Auth) *tokenFetch {
-	key := strings.Join([]string{endpoint.Tenant, auth.TokenURL, auth.ClientID, auth.ClientSecret, auth.Scope, string(webhook.EncodeLabels(auth.Params))}, "\n")
+	key := tokenKey{
+		endpoint.Tenant, auth.TokenURL, auth.ClientID, auth.ClientSecret, auth.ClientAuth, auth.Scope,
+		string(webhook.EncodeLabels(auth.Params)), webhook.ValueOr(endpoint.Settings.TLS, wire.TLSSettings{}),
+	}
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	var previous *token
@@ -114,19 +143,10 @@ func (ts *tokens) latest(ctx context.Context, endpoint *webhook.Endpoint, auth *
 	}
 	f := &tokenFetch{done: make(chan struct{}), previous: previous}
 	ts.cache.Add(key, f)
-	go ts.fetch(context.WithoutCancel(ctx), f, auth, endpoint.Timeout())
+	go func() {
+		defer close(f.done)
+		f.token, f.err = tokenRequest{ts.transport, auth, endpoint.Settings.TLS, time.Now().Add(endpoint.Timeout())}.fetch(context.WithoutCancel(ctx))
+		f.endedAt = time.Now()
+	}()
 	return f
-}
-
-func (ts *tokens) fetch(ctx context.Context, f *tokenFetch, auth *wire.Auth, timeout time.Duration) {
-	defer close(f.done)
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	got, err := fetchToken(ctx, ts.client, auth)
-	if f.err, f.endedAt = err, time.Now(); err != nil {
-		return
-	}
-	if f.token = (&token{value: got.AccessToken, expiresAt: got.Expiry}); !got.Expiry.IsZero() {
-		f.token.renewAt = got.Expiry.Add(-min(renewalMargin, time.Until(got.Expiry)/10))
-	}
 }

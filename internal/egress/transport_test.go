@@ -35,9 +35,9 @@ var testTLS = sync.OnceValue(func() *tls.Config {
 })
 
 func devTransport(t *testing.T) *transport {
-	tr := newTransport(Guard{Dev: true}, maxIdleConnections)
-	tr.dialer.tls.RootCAs = x509.NewCertPool()
-	tr.dialer.tls.RootCAs.AddCert(testTLS().Certificates[0].Leaf)
+	tr := newTransport(Guard{Dev: true}, nil, maxIdleConnections)
+	tr.dialer.configs.plain.RootCAs = x509.NewCertPool()
+	tr.dialer.configs.plain.RootCAs.AddCert(testTLS().Certificates[0].Leaf)
 	t.Cleanup(tr.close)
 	return tr
 }
@@ -52,23 +52,37 @@ func forEachScheme(t *testing.T, test func(t *testing.T, scheme string)) {
 func post(t *testing.T, tr *transport, url, body string, timeout time.Duration) string {
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(body))
 	assert.NoError(t, err)
-	got, err := tr.send(call{request, time.Now().Add(timeout), maxReadBytes})
+	got, err := tr.send(call{request, nil, time.Now().Add(timeout), maxReadBytes})
 	if err != nil {
 		return string(classify(err))
 	}
 	return fmt.Sprint(got.status, got.body)
 }
 
+// counts has how many connections a server has had, and how many of them are open.
+type counts struct {
+	atomic.Int32
+	open atomic.Int32
+}
+
+// awaitClosed lets what a server has said unasked arrive. No client can tell it from an answer once a request is on its way.
+func (c *counts) awaitClosed(t *testing.T) {
+	t.Helper()
+	require.Eventually(t, func() bool { return c.open.Load() == 0 }, time.Minute, time.Millisecond)
+}
+
 // rawServer calls reply with each request, before its body is read. It also returns its count of connections.
-func rawServer(t *testing.T, scheme string, reply func(conn net.Conn, request *http.Request)) (url string, connections *atomic.Int32) {
+func rawServer(t *testing.T, scheme string, reply func(conn net.Conn, request *http.Request)) (url string, connections *counts) {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	if scheme == "https" {
 		listener = tls.NewListener(listener, testTLS())
 	}
-	connections = new(atomic.Int32)
+	connections = new(counts)
 	serve := func(conn net.Conn) {
+		connections.open.Add(1)
+		defer connections.open.Add(-1)
 		context.AfterFunc(t.Context(), func() { _ = conn.Close() })
 		for reader := bufio.NewReader(conn); ; {
 			request, err := http.ReadRequest(reader)
@@ -115,6 +129,9 @@ func TestEachShapeOfAnswerIsReadTwiceAlike(t *testing.T) {
 				tr := devTransport(t)
 				for range 2 {
 					require.Equal(t, c.want, post(t, tr, url, "{}", time.Minute))
+					if c.connections == 2 {
+						connections.awaitClosed(t)
+					}
 				}
 				require.Equal(t, c.connections, connections.Load())
 			})
@@ -125,7 +142,7 @@ func TestEachShapeOfAnswerIsReadTwiceAlike(t *testing.T) {
 func TestWhatAnIdleConnectionSaysIsNoAnswer(t *testing.T) {
 	forEachScheme(t, func(t *testing.T, scheme string) {
 		served := make(chan net.Conn, 2)
-		url, _ := rawServer(t, scheme, func(conn net.Conn, _ *http.Request) {
+		url, connections := rawServer(t, scheme, func(conn net.Conn, _ *http.Request) {
 			_, _ = io.WriteString(conn, "HTTP/1.1 500 Oops\r\nContent-Length: 0\r\n\r\n")
 			served <- conn
 		})
@@ -133,6 +150,7 @@ func TestWhatAnIdleConnectionSaysIsNoAnswer(t *testing.T) {
 		require.Equal(t, "500", post(t, tr, url, "{}", time.Minute))
 		_, err := io.WriteString(<-served, plainOK)
 		require.NoError(t, err)
+		connections.awaitClosed(t)
 		require.Equal(t, "500", post(t, tr, url, "{}", time.Minute))
 	})
 }
@@ -148,56 +166,78 @@ func TestAnAnswerCountsThoughTheRequestWasNotRead(t *testing.T) {
 }
 
 func TestABodyThatStallsLeavesTheStatusAndNoConnection(t *testing.T) {
-	url, _ := rawServer(t, "http", func(conn net.Conn, _ *http.Request) { _, _ = io.WriteString(conn, strings.TrimSuffix(plainOK, "k")) })
+	url, connections := rawServer(t, "http", func(conn net.Conn, _ *http.Request) { _, _ = io.WriteString(conn, strings.TrimSuffix(plainOK, "k")) })
 	tr := devTransport(t)
-	require.Equal(t, "200o", post(t, tr, url, "{}", time.Second))
-	require.Zero(t, tr.idle.count)
+	for range 2 {
+		require.Equal(t, "200o", post(t, tr, url, "{}", time.Second))
+	}
+	require.EqualValues(t, 2, connections.Load())
 }
 
-func TestEitherProtocolOverTLSKeepsItsConnectionAndSurvivesItsLoss(t *testing.T) {
-	for _, protocol := range []string{"HTTP/1.1", "HTTP/2.0"} {
-		t.Run(protocol, func(t *testing.T) {
-			var requests, connections atomic.Int32
-			server := httptest.NewUnstartedServer(nil)
-			server.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				body, _ := io.ReadAll(r.Body)
-				if requests.Add(1) == 4 {
-					server.CloseClientConnections()
-				}
-				_, _ = io.WriteString(w, r.Proto+string(body))
-			})
-			server.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context { connections.Add(1); return ctx }
-			server.EnableHTTP2 = protocol == "HTTP/2.0"
-			server.StartTLS()
-			defer server.Close()
-			tr := devTransport(t)
-			for range 6 {
-				require.Equal(t, "200"+protocol+"{}", post(t, tr, server.URL, "{}", time.Minute))
-			}
-			require.EqualValues(t, 2, connections.Load())
-
-			var together sync.WaitGroup
-			for i := range 50 {
-				body := strings.Repeat("x", i)
-				together.Go(func() { assert.Equal(t, "200"+protocol+body, post(t, tr, server.URL, body, time.Minute)) })
-			}
-			together.Wait()
-		})
+func TestAServerThatOffersHTTP2GetsHTTP1AndMayDropItsConnections(t *testing.T) {
+	var requests, connections atomic.Int32
+	server := httptest.NewUnstartedServer(nil)
+	server.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if requests.Add(1) == 4 {
+			server.CloseClientConnections()
+		}
+		_, _ = io.WriteString(w, r.Proto+string(body))
+	})
+	server.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context { connections.Add(1); return ctx }
+	server.EnableHTTP2, server.TLS = true, &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+	server.StartTLS()
+	defer server.Close()
+	tr := devTransport(t)
+	for range 7 {
+		require.Equal(t, "200HTTP/1.1{}", post(t, tr, server.URL, "{}", time.Minute))
 	}
+	require.EqualValues(t, 3, connections.Load(), "the first, one for the repeated request, and one for the rest")
+	var together sync.WaitGroup
+	for i := range 50 {
+		body := strings.Repeat("x", i)
+		together.Go(func() { assert.Equal(t, "200HTTP/1.1"+body, post(t, tr, server.URL, body, time.Minute)) })
+	}
+	together.Wait()
 }
 
-func TestIdleConnectionsAreBoundedAndExpire(t *testing.T) {
+func TestARequestThatIsHungUpOnGoesTwiceAtMost(t *testing.T) {
+	var fatal atomic.Int32
+	var all sync.WaitGroup
+	all.Add(10)
+	url, _ := rawServer(t, "http", func(conn net.Conn, request *http.Request) {
+		if request.ContentLength > 0 {
+			fatal.Add(1)
+			_ = conn.Close()
+			return
+		}
+		all.Done()
+		all.Wait()
+		_, _ = io.WriteString(conn, plainOK)
+	})
 	tr := devTransport(t)
-	var last *connection
-	for range maxIdleConnections + 10 {
-		last = newConnection(new(net.TCPConn), origin{host: "a"}, &tr.idle)
-		tr.idle.put(last)
+	var together sync.WaitGroup
+	for range 10 {
+		together.Go(func() { assert.Equal(t, "200ok", post(t, tr, url, "", time.Minute)) })
 	}
-	require.Len(t, tr.idle.byOrigin[last.to], maxIdleConnections)
-	last.expiry.Reset(0)
-	require.Eventually(t, func() bool {
-		tr.idle.mu.Lock()
-		defer tr.idle.mu.Unlock()
-		return tr.idle.count == maxIdleConnections-1
-	}, time.Minute, time.Millisecond)
+	together.Wait()
+	require.Equal(t, string(wire.Network), post(t, tr, url, "{}", time.Minute))
+	require.EqualValues(t, 2, fatal.Load())
+}
+
+func TestAnOldConnectionGivesWayToANewLookup(t *testing.T) {
+	url, connections := rawServer(t, "http", func(conn net.Conn, _ *http.Request) { _, _ = io.WriteString(conn, plainOK) })
+	tr := devTransport(t)
+	tr.maxAge = 0
+	for range 4 {
+		require.Equal(t, "200ok", post(t, tr, url, "{}", time.Minute))
+	}
+	require.EqualValues(t, 4, connections.Load())
+}
+
+func TestAnUpgradeThatNobodyAskedForEndsTheAttempt(t *testing.T) {
+	url, _ := rawServer(t, "http", func(conn net.Conn, _ *http.Request) {
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+	})
+	require.Equal(t, "101", post(t, devTransport(t), url, "{}", time.Minute))
 }

@@ -33,6 +33,7 @@ type Maintainer struct {
 	notify   func(protocol.Notification)
 	settings Settings
 
+	since    time.Time
 	counters counters
 	deleted  chan webhook.ID
 	health   chan []webhook.EndpointHealth
@@ -41,7 +42,7 @@ type Maintainer struct {
 // New returns a Maintainer that does nothing until Run.
 func New(db *store.Store, notify func(protocol.Notification), settings Settings) *Maintainer {
 	return &Maintainer{
-		db: db, notify: notify, settings: settings, counters: counters{counts: map[tenantSeries]int{}},
+		db: db, notify: notify, settings: settings, since: time.Now(), counters: counters{counts: map[tenantSeries]int{}},
 		deleted: make(chan webhook.ID, 1024), health: make(chan []webhook.EndpointHealth, 1),
 	}
 }
@@ -57,6 +58,7 @@ func (m *Maintainer) Run(ctx context.Context) {
 	all.Go(func() { loop.Every(ctx, time.Second, "save the console's counters", m.saveCounters) })
 	all.Go(func() { loop.Every(ctx, pollPause, "refresh the database's statistics", m.db.Jobs.AnalyzeOutgrown) })
 	all.Go(func() { loop.Every(ctx, 5*time.Second, "finish an interrupted publish", m.writePlanned) })
+	all.Go(func() { loop.Every(ctx, pollPause, "time out polled deliveries", m.expirePolls) })
 	all.Wait()
 }
 
@@ -92,5 +94,19 @@ func (m *Maintainer) cancelDeleted(ctx context.Context) error {
 func (m *Maintainer) writePlanned(ctx context.Context) error {
 	wakes, err := m.db.RunQueue.WritePlanned(ctx)
 	m.notify(protocol.Notification{Wakes: wakes})
+	return err
+}
+
+// ackGrace is how long a new leader leaves alone what was polled before its time. An outage may have held up the acknowledgements.
+const ackGrace = 5 * time.Second
+
+func (m *Maintainer) expirePolls(ctx context.Context) (err error) {
+	since := m.since
+	if time.Since(since) > ackGrace {
+		since = time.UnixMilli(0)
+	}
+	for more := true; more && err == nil; {
+		more, err = service.ExpirePolls(ctx, m.db, m.notify, since)
+	}
 	return err
 }

@@ -29,6 +29,8 @@ type FetchRequest struct {
 	Endpoint webhook.ID
 	After    Position
 	Limit    int
+	// TestsOnly is for an endpoint that is off. It finds tests that have had no attempt, wherever they are.
+	TestsOnly bool
 	// Found is the answer, in order.
 	Found []Candidate
 }

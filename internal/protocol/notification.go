@@ -14,6 +14,8 @@ import (
 type Notification struct {
 	Wakes       []Wake       `json:"wakes,omitzero"`
 	Completions []Completion `json:"completions,omitzero"`
+	// Polled is the attempts of poll endpoints that were recorded. The leader did not release them.
+	Polled []Polled `json:"polled,omitzero"`
 	// Changed is the deliveries whose entry in asynqmon's Retry or Archived tab is out of date.
 	Changed []webhook.ID `json:"changed,omitzero"`
 	// Workers says that a worker has come or gone.
@@ -23,7 +25,9 @@ type Notification struct {
 }
 
 // Size counts the entries of n.
-func (n *Notification) Size() int { return len(n.Wakes) + len(n.Completions) + len(n.Changed) }
+func (n *Notification) Size() int {
+	return len(n.Wakes) + len(n.Completions) + len(n.Polled) + len(n.Changed)
+}
 
 // IsEmpty reports whether n says nothing.
 func (n *Notification) IsEmpty() bool { return n.Size() == 0 && !n.Workers && !n.CannotRecord }
@@ -32,6 +36,7 @@ func (n *Notification) IsEmpty() bool { return n.Size() == 0 && !n.Workers && !n
 func (n *Notification) Add(other Notification) {
 	n.Wakes = append(n.Wakes, other.Wakes...)
 	n.Completions = append(n.Completions, other.Completions...)
+	n.Polled = append(n.Polled, other.Polled...)
 	n.Changed = append(n.Changed, other.Changed...)
 	n.Workers = n.Workers || other.Workers
 	n.CannotRecord = n.CannotRecord || other.CannotRecord
@@ -60,6 +65,14 @@ type Completion struct {
 	ErrorCode  wire.ErrorCode `json:"errorCode,omitzero"`
 	DurationMs int64          `json:"durationMs,omitzero"`
 	Dead       bool           `json:"dead,omitzero"`
+	// HoldMs is how long the receiver has asked for no more requests.
+	HoldMs int64 `json:"holdMs,omitzero"`
+}
+
+// Polled is how a poller's attempt ended.
+type Polled struct {
+	Endpoint webhook.ID `json:"endpoint"`
+	Completion
 }
 
 // Edited notifies that an endpoint has changed.

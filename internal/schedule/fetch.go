@@ -36,14 +36,19 @@ func (s *Scheduler) Fetches(now time.Time) (fetches []*Fetch, wakeAt time.Time) 
 	}
 	ready := map[*tenant][]*Fetch{}
 	for q := range s.due {
-		if !q.endpoint.Active() {
+		if !q.endpoint.TakesTests() || q.endpoint.IsPolled() {
 			delete(s.due, q) // an edit's notification, or the sweep, brings it back
+			q.nextDue, q.fromWakes = never, nil
 			continue
 		}
+		off := !q.endpoint.Active()
+		if off {
+			q.fromWakes, q.rewound = nil, true
+		}
 		slots, wait, until := q.room(now)
-		if room := min(slots*min(q.chainLength(), s.taskSize), s.sharedRoom(q, q.nextWeight)); room > 0 {
+		if room := min(slots*min(q.chainLength(now), s.taskSize), s.sharedRoom(q, q.nextWeight)); room > 0 {
 			t := s.tenant(q.endpoint.Tenant)
-			ready[t] = append(ready[t], &Fetch{FetchRequest: protocol.FetchRequest{Endpoint: q.key, After: q.cursor}, room: room, slots: slots})
+			ready[t] = append(ready[t], &Fetch{FetchRequest: protocol.FetchRequest{Endpoint: q.key, After: q.cursor, TestsOnly: off}, room: room, slots: slots})
 			continue
 		}
 		s.setWait(q, cmp.Or(wait, wire.WaitConcurrency))
@@ -83,11 +88,12 @@ func (s *Scheduler) Release(fetches []*Fetch, now time.Time) (released []*Releas
 
 func (s *Scheduler) release(q *endpointQueue, fetch *Fetch, now time.Time) (released []*Released) {
 	room := fetch.room
+	if fetch.fromWakes || fetch.TestsOnly {
+		// Only a whole fetch shows that nothing lies between two deliveries, so the cursor stays.
+		defer func(cursor protocol.Position) { q.cursor, q.rewound = cursor, true }(q.cursor)
+	}
 	if fetch.fromWakes {
-		// Only a fetch shows that nothing lies between two deliveries, so the cursor stays.
-		defer func(cursor protocol.Position) {
-			q.cursor, q.rewound, q.nextDue = cursor, true, min(q.nextDue, q.dueAfterWakes)
-		}(q.cursor)
+		defer func() { q.nextDue = min(q.nextDue, q.dueAfterWakes) }()
 	}
 	for _, c := range fetch.Found {
 		if s.inFlight[c.AttemptID] == nil && !q.waitsForGroup(c) {
@@ -98,12 +104,12 @@ func (s *Scheduler) release(q *endpointQueue, fetch *Fetch, now time.Time) (rele
 			attempt := &Released{InFlight: protocol.InFlight{AttemptID: c.AttemptID, Tenant: q.endpoint.Tenant, Endpoint: q.key, Weight: c.Weight, OrderingGroup: c.OrderingGroup}}
 			attempt.Edits = q.endpoint.Edits()
 			s.begin(attempt)
-			q.spend(now)
+			q.spend(c.AttemptID, now)
 			released, room, q.rewound = append(released, attempt), room-1, false
 		}
 		q.cursor = c.Position()
 	}
-	if fetch.fromWakes || len(fetch.Found) < fetch.Limit {
+	if fetch.fromWakes || fetch.TestsOnly || len(fetch.Found) < fetch.Limit {
 		q.nextDue, q.nextWeight = never, 0
 	}
 	return released

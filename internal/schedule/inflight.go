@@ -58,18 +58,25 @@ func (s *Scheduler) Complete(c protocol.Completion, now time.Time) (endpoint *we
 		s.Wake(protocol.Wake{Endpoint: attempt.Endpoint}, now) // the cursor has passed it, and it may be unfinished
 		return nil, true
 	}
-	q := s.queues[attempt.Endpoint]
-	if q.endpoint != nil {
-		q.observe(c, now)
-		s.markUnsaved(q)
+	return s.Observe(attempt.Endpoint, c, now), true
+}
+
+// Observe learns from an attempt's outcome. It returns the endpoint, if its settings are at hand.
+func (s *Scheduler) Observe(endpoint webhook.ID, c protocol.Completion, now time.Time) *webhook.Endpoint {
+	q := s.queues[endpoint]
+	if q == nil || q.endpoint == nil {
+		return nil
 	}
-	return q.endpoint, true
+	q.observe(c, now)
+	s.markUnsaved(q)
+	return q.endpoint
 }
 
 // Reset replaces what is in flight with what the database says, and has every queue start from its first row.
 func (s *Scheduler) Reset(attempts []protocol.InFlight, now time.Time) {
 	for _, attempt := range s.inFlight {
 		s.end(attempt, now)
+		s.stale[s.queues[attempt.Endpoint]] = struct{}{} // its completion may have been lost, with a hold in it
 	}
 	// A void task is claimed for a moment too. Of two claims of one attempt, only the newer task's can be real.
 	slices.SortFunc(attempts, func(a, b protocol.InFlight) int { return b.Task.Compare(a.Task) })

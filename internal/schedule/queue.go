@@ -52,6 +52,7 @@ type endpointQueue struct {
 	served int
 	used   bool
 
+	throttle         throttle
 	tokens           float64
 	refilled         time.Time
 	probeAt          time.Time
@@ -59,12 +60,18 @@ type endpointQueue struct {
 }
 
 // adopt takes newly read settings, and reports whether that changed the queue's health.
-func (q *endpointQueue) adopt(e webhook.EndpointHealth) bool {
-	if q.endpoint == nil {
+func (q *endpointQueue) adopt(e webhook.EndpointHealth, now time.Time) bool {
+	switch {
+	case q.endpoint == nil:
 		q.health = e.Health
+	case q.endpoint.Settings.URL != e.Endpoint.Settings.URL:
+		q.throttle = throttle{}
+		fallthrough
+	case q.endpoint.Version != e.Endpoint.Version: // an edit may be the cure, so it gets a try at once
+		q.probeAt, q.unreachableSince = time.Time{}, time.Time{}
 	}
-	// An edit may be the cure, so it gets a try at once.
-	q.endpoint, q.probeAt, q.unreachableSince = e.Endpoint, time.Time{}, time.Time{}
+	q.endpoint = e.Endpoint
+	q.throttle.hold(e.HeldUntil, now)
 	if since := q.health.FailingSince; since.IsZero() || since.After(e.Endpoint.SwitchedOnAt) {
 		return false
 	}
@@ -88,7 +95,16 @@ func (q *endpointQueue) noteWake(deliveries []protocol.Candidate, now time.Time)
 // until when; a zero time means until an attempt finishes or the settings change.
 func (q *endpointQueue) room(now time.Time) (room int, wait wire.Wait, until time.Time) {
 	room = q.endpoint.MaxConcurrency() - (q.load.Attempts - q.chained)
-	if q.circuitOpen() {
+	if q.throttle.active(now) {
+		if now.Before(q.throttle.heldUntil) {
+			return 0, wire.WaitThrottled, q.throttle.heldUntil
+		}
+		if q.load.Attempts > q.throttle.successes {
+			return 0, wire.WaitThrottled, time.Time{}
+		}
+		room = min(room, 1+q.throttle.successes-q.load.Attempts)
+	}
+	if q.circuitOpen() && q.endpoint.Active() { // while it is off only tests go, and each is a probe
 		if q.load.Attempts > 0 {
 			return 0, wire.WaitCircuit, time.Time{}
 		}
@@ -107,14 +123,17 @@ func (q *endpointQueue) room(now time.Time) (room int, wait wire.Wait, until tim
 	q.tokens, q.refilled = q.tokensAt(now, rate, burst), now
 	// Waiting for half a bucket sends fewer, larger tasks.
 	if wanted := max(1, burst/2); q.tokens < wanted {
-		return 0, wire.WaitRateLimit, now.Add(time.Duration((wanted-q.tokens)/rate*float64(time.Second)) + time.Microsecond) // never now, through rounding
+		if wait = wire.WaitRateLimit; q.throttle.active(now) && rate == q.throttle.pace {
+			wait = wire.WaitThrottled
+		}
+		return 0, wait, now.Add(time.Duration((wanted-q.tokens)/rate*float64(time.Second)) + time.Microsecond) // never now, through rounding
 	}
 	return min(room, int(q.tokens)), "", time.Time{}
 }
 
 // chainLength is how many deliveries each free slot may be given. Whatever must be decided attempt by attempt rules out a chain.
-func (q *endpointQueue) chainLength() int {
-	if settings := q.endpoint.Settings; !q.quick || settings.RateLimit != nil || settings.CircuitBreaker != nil {
+func (q *endpointQueue) chainLength(now time.Time) int {
+	if settings := q.endpoint.Settings; !q.quick || settings.RateLimit != nil || settings.CircuitBreaker != nil || q.throttle.active(now) {
 		return 1
 	}
 	return maxChain
@@ -150,6 +169,9 @@ func (q *endpointQueue) circuitOpen() bool {
 // rate returns attempts a second, or zero for no limit, and the size of the bucket.
 func (q *endpointQueue) rate(now time.Time) (rate, burst float64) {
 	rate = webhook.ValueOr(q.endpoint.Settings.RateLimit, 0)
+	if q.throttle.active(now) && (rate == 0 || q.throttle.pace < rate) {
+		rate = q.throttle.pace
+	}
 	if !q.unreachableSince.IsZero() && now.Sub(q.unreachableSince) > unreachableAfter && (rate == 0 || rate > 10*unreachableRate) {
 		return unreachableRate, unreachableRate
 	}
@@ -161,9 +183,9 @@ func (q *endpointQueue) tokensAt(now time.Time, rate, burst float64) float64 {
 	return min(burst, q.tokens+now.Sub(q.refilled).Seconds()*rate)
 }
 
-func (q *endpointQueue) spend(now time.Time) {
+func (q *endpointQueue) spend(attempt protocol.AttemptID, now time.Time) {
 	if rate, _ := q.rate(now); rate > 0 {
-		q.tokens--
+		q.tokens -= q.throttle.cost(attempt, now)
 	}
 }
 
@@ -171,6 +193,7 @@ func (q *endpointQueue) observe(attempt protocol.Completion, now time.Time) {
 	code := attempt.ErrorCode
 	q.quick = (code == "" || code == wire.HTTPStatus) && attempt.DurationMs < quickAnswerMs
 	q.health.Observe(code == "", now)
+	q.throttle.observe(attempt, now)
 	if q.circuitOpen() {
 		q.probeAt = now.Add(time.Duration(q.endpoint.Settings.CircuitBreaker.ProbeEveryMs) * time.Millisecond)
 	}
@@ -192,7 +215,7 @@ func (q *endpointQueue) observe(attempt protocol.Completion, now time.Time) {
 
 // idle reports whether forgetting q would lose nothing that matters.
 func (q *endpointQueue) idle(now time.Time) bool {
-	if q.used || q.unsaved || q.load.Attempts > 0 || now.Before(q.probeAt) {
+	if q.used || q.unsaved || q.load.Attempts > 0 || now.Before(q.probeAt) || q.throttle.active(now) {
 		return false
 	}
 	rate, burst := q.rate(now)

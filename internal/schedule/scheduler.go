@@ -25,6 +25,7 @@ type Scheduler struct {
 
 	stale map[*endpointQueue]struct{} // their settings must be read
 	due   map[*endpointQueue]struct{} // they have a delivery that is due
+	woken map[*endpointQueue]struct{} // they have had a wake, and may be poll endpoints
 	// nextDue is the earliest due time of the queues that are not in due.
 	nextDue int64
 	unsaved []*endpointQueue
@@ -35,7 +36,7 @@ type Scheduler struct {
 func New() *Scheduler {
 	return &Scheduler{
 		inFlight: map[protocol.AttemptID]*Released{}, tenants: map[string]*tenant{}, queues: map[webhook.ID]*endpointQueue{},
-		stale: map[*endpointQueue]struct{}{}, due: map[*endpointQueue]struct{}{}, nextDue: never,
+		stale: map[*endpointQueue]struct{}{}, due: map[*endpointQueue]struct{}{}, woken: map[*endpointQueue]struct{}{}, nextDue: never,
 	}
 }
 
@@ -58,6 +59,9 @@ func (s *Scheduler) Wake(w protocol.Wake, now time.Time) {
 	q := s.queue(w.Endpoint)
 	if e := q.endpoint; e != nil && (w.Version > e.Version || e.Deleted || e.Unreadable) {
 		s.stale[q] = struct{}{}
+	}
+	if q.endpoint == nil || q.endpoint.IsPolled() {
+		s.woken[q] = struct{}{}
 	}
 	q.noteWake(w.Deliveries, now)
 	// Commits end out of order, so the new delivery may lie behind the cursor.
@@ -89,10 +93,10 @@ func (s *Scheduler) Stale(limit int) (endpoints []webhook.ID) {
 }
 
 // SetEndpoints takes what was found of the endpoints that Stale named, and returns those that are deleted or gone.
-func (s *Scheduler) SetEndpoints(asked []webhook.ID, found []webhook.EndpointHealth) (deleted []webhook.ID) {
+func (s *Scheduler) SetEndpoints(asked []webhook.ID, found []webhook.EndpointHealth, now time.Time) (deleted []webhook.ID) {
 	for _, e := range found {
 		q := s.queue(e.Endpoint.Key)
-		if q.adopt(e) {
+		if q.adopt(e, now) {
 			s.markUnsaved(q)
 		}
 		delete(s.stale, q)
@@ -108,6 +112,16 @@ func (s *Scheduler) SetEndpoints(asked []webhook.ID, found []webhook.EndpointHea
 		}
 	}
 	return deleted
+}
+
+// WokenPolls returns the poll endpoints that have had a wake since the last call. Nothing may be stale.
+func (s *Scheduler) WokenPolls() (endpoints []webhook.ID) {
+	for q := range s.woken {
+		if delete(s.woken, q); q.endpoint != nil && q.endpoint.IsPolled() {
+			endpoints = append(endpoints, q.key)
+		}
+	}
+	return endpoints
 }
 
 func (s *Scheduler) setWait(q *endpointQueue, wait wire.Wait) {

@@ -88,12 +88,15 @@ func (w *world) release() {
 		for _, key := range stale {
 			loaded = append(loaded, webhook.EndpointHealth{Endpoint: w.endpoints[key]})
 		}
-		w.SetEndpoints(stale, loaded)
+		w.SetEndpoints(stale, loaded, w.now)
 		var fetches []*Fetch
 		if fetches, w.wakeAt = w.Fetches(w.now); len(fetches) == 0 {
 			return
 		}
 		for _, fetch := range Unanswered(fetches) {
+			if fetch.TestsOnly {
+				continue // this world has none
+			}
 			for _, row := range w.rows[fetch.Endpoint] {
 				if row.EndpointVersion = w.endpoints[fetch.Endpoint].Version; row.Position().Compare(fetch.After) > 0 && len(fetch.Found) < fetch.Limit {
 					fetch.Found = append(fetch.Found, row)
@@ -138,10 +141,15 @@ func (w *world) rowOf(f *Released) int {
 
 // end records an attempt as the delivery's last.
 func (w *world) end(f *Released, code wire.ErrorCode) {
+	w.complete(f, protocol.Completion{ErrorCode: code})
+}
+
+func (w *world) complete(f *Released, how protocol.Completion) {
+	how.AttemptID, how.Task = f.AttemptID, f.Task
 	w.flying = slices.DeleteFunc(w.flying, func(other *Released) bool { return other == f })
 	i := w.rowOf(f)
 	w.rows[f.Endpoint] = slices.Delete(w.rows[f.Endpoint], i, i+1)
-	w.Complete(protocol.Completion{AttemptID: f.AttemptID, Task: f.Task, ErrorCode: code}, w.now)
+	w.Complete(how, w.now)
 	if line := w.turns[f.OrderingGroup]; len(line) > 1 {
 		w.turns[f.OrderingGroup] = line[1:]
 		w.show(f.Endpoint, line[1])

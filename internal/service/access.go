@@ -98,6 +98,15 @@ func (s *Service) CreateKey(ctx context.Context, tenant string, in wire.NewKey) 
 	if key.Hash == s.adminHash {
 		return wire.Key{}, webhook.Conflict("key", "is already in use; leave it out to have one generated")
 	}
+	if key.EndpointID != "" {
+		_, endpoint, err := s.find(ctx, tenant, key.EndpointID)
+		if err != nil {
+			return wire.Key{}, err
+		}
+		if err := checkPolled(endpoint); err != nil {
+			return wire.Key{}, err
+		}
+	}
 	view := key.View()
 	view.Key = token
 	return view, s.db.Config.CreateKey(ctx, key)

@@ -31,7 +31,7 @@ func (s *Service) CreateEndpoint(ctx context.Context, caller Caller, tenant stri
 		return wire.Endpoint{}, err
 	}
 	view := endpoint.View(time.Now())
-	view.Secret = endpoint.Secret
+	view.Secret = endpoint.ForReceiver().Secret
 	return view, nil
 }
 
@@ -115,15 +115,24 @@ func (s *Service) editAndView(ctx context.Context, tenant, id string, change fun
 	return view(endpoint), err
 }
 
-// EditEndpoint changes the fields that patch names.
+// EditEndpoint changes the fields that patch names. If its signing becomes hmac, the answer has the new secret.
 func (s *Service) EditEndpoint(ctx context.Context, caller Caller, tenant, id string, patch webhook.EndpointPatch) (wire.Endpoint, error) {
-	return s.editAndView(ctx, tenant, id, func(e *webhook.Endpoint) error {
+	var newSecret string
+	view, err := s.editAndView(ctx, tenant, id, func(e *webhook.Endpoint) error {
 		before := e.Settings
-		if err := e.Edit(patch, s.settings.CheckURL); err != nil || !caller.IsPortal() {
+		if err := e.Edit(patch, s.settings.CheckURL); err != nil {
 			return err
 		}
-		return webhook.CheckSecretsStay(before, e.Settings)
+		if before.Signing == wire.SigningEd25519 {
+			newSecret = e.ForReceiver().Secret
+		}
+		if caller.IsPortal() {
+			return webhook.CheckSecretsStay(before, e.Settings)
+		}
+		return nil
 	})
+	view.Secret = newSecret
+	return view, err
 }
 
 // ToggleEndpoint flips isActive.
@@ -140,7 +149,7 @@ func (s *Service) RotateSecret(ctx context.Context, tenant, id string, in wire.R
 	if err != nil {
 		return wire.RotatedSecret{}, err
 	}
-	return wire.RotatedSecret{Secret: endpoint.Secret}, nil
+	return endpoint.ForReceiver(), nil
 }
 
 // EndOverlap stops an endpoint's previous secret from signing.
@@ -158,6 +167,7 @@ func (s *Service) DeleteEndpoint(ctx context.Context, tenant, id string) error {
 		e.Deleted = true
 		return nil
 	})
+	s.keys.Purge() // its poll keys went with it
 	for more, started := true, time.Now(); err == nil && more && time.Since(started) < cancelPatience; {
 		more, err = CancelSome(ctx, s.db, s.notify, endpoint.Key)
 	}
@@ -198,7 +208,7 @@ func (s *Service) DryRun(ctx context.Context, tenantID, id string, in wire.NewEv
 		return wire.DryRun{Reason: "the filter gave false"}, nil
 	}
 	run.Matches = true
-	if run.Request, err = egress.Preview(ctx, webhook.NewDelivery(event, endpoint), endpoint, tenant.Secrets); err != nil {
+	if run.Request, err = egress.Preview(webhook.NewDelivery(event, endpoint), endpoint, tenant.Secrets); err != nil {
 		run.Reason = "the attempt would fail: " + err.Error()
 	} else if !endpoint.Active() {
 		run.Reason = "the endpoint is off, so the event would pass it by"

@@ -22,6 +22,8 @@ type Overview struct {
 	// Backlog and DeadLetters stop at GlanceCap. Replayed dead letters are not counted.
 	Backlog, DeadLetters int
 	Failing              []wire.Endpoint
+	// Expiring has a certificate that must be replaced. It is empty for all tenants together.
+	Expiring []wire.Endpoint
 }
 
 // Overview has the counters of each period from since on.
@@ -39,12 +41,28 @@ func (s *Service) Overview(ctx context.Context, tenant string, period time.Durat
 	if o.DeadLetters, err = s.CountReplayable(ctx, tenant, wire.BulkReplay{}); err != nil {
 		return o, err
 	}
+	if o.Expiring, err = s.expiring(ctx, tenant); err != nil {
+		return o, err
+	}
 	failing, err := s.db.Log.FailingEndpoints(ctx, tenant, failingShown)
 	view, viewErr := s.endpointViewer(ctx, GlanceCap, failing...)
 	for _, endpoint := range failing {
 		o.Failing = append(o.Failing, view(endpoint))
 	}
 	return o, cmp.Or(err, viewErr)
+}
+
+func (s *Service) expiring(ctx context.Context, tenantID string) (endpoints []wire.Endpoint, err error) {
+	tenant, err := s.db.Config.Tenant(ctx, tenantID)
+	if err != nil {
+		return nil, err
+	}
+	for _, endpoint := range tenant.Endpoints {
+		if len(endpoints) < failingShown && webhook.ExpiringCertificate(endpoint.Settings.TLS) != nil {
+			endpoints = append(endpoints, endpoint.View(time.Now()))
+		}
+	}
+	return endpoints, nil
 }
 
 // CountReplayable counts, up to GlanceCap, the dead letters that ReplayAll would replay.

@@ -35,7 +35,7 @@ func (s *RunQueue) Claim(ctx context.Context, task protocol.Task, worker webhook
 	var parts *rowParts
 	if s.db.IsPostgres() && len(deliveries) <= smallTask {
 		parts = &rowParts{versions: map[string]webhook.ID{}}
-		statements = append(statements, parts.ofDeliveries(deliveries)...)
+		statements = append(statements, parts.ofDeliveries(deliveries, eventColumns)...)
 	}
 	if err := s.db.WithoutSync().Write(ctx, "claim a task", statements...); err != nil || claimed.IsZero() {
 		return nil, false, err

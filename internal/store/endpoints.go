@@ -88,17 +88,25 @@ func (s *Config) EditEndpoint(ctx context.Context, tenant, id string, notify boo
 			return webhook.NotFound("endpoint", id)
 		}
 		e := found[0]
-		wasActive := e.Active()
+		wasActive, url := e.Active(), e.Settings.URL
 		if err := edit(e); e.Unreadable && !e.Deleted {
 			return webhook.Conflict("", "%s", webhook.UnreadableReason)
 		} else if err != nil {
 			return err
 		}
+		var following []db.Statement
 		if notify && wasActive && e.DisabledReason != "" {
-			if err := run(ctx, db.Query("INSERT INTO notices (id, tenant, type, subject) VALUES ($1, $2, $3, $4)",
-				webhook.NewID(), tenant, webhook.TypeEndpointDisabled, e.Key)); err != nil {
-				return err
-			}
+			following = append(following, db.Query("INSERT INTO notices (id, tenant, type, subject) VALUES ($1, $2, $3, $4)",
+				webhook.NewID(), tenant, webhook.TypeEndpointDisabled, e.Key))
+		}
+		if e.Settings.URL != url { // it was the old one that asked for a hold
+			following = append(following, db.Query("DELETE FROM throttles WHERE endpoint_key = $1", e.Key))
+		}
+		if e.Deleted { // or they would open a new endpoint with this id
+			following = append(following, db.Query("DELETE FROM api_keys WHERE tenant = $1 AND endpoint_id = $2", tenant, id))
+		}
+		if err := run(ctx, following...); err != nil {
+			return err
 		}
 		return s.saveEndpoint(ctx, run, e)
 	})

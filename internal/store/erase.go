@@ -70,6 +70,7 @@ func removeEndpoints(endpoints []webhook.ID) []db.Statement {
 		db.Bulk("DELETE FROM formats WHERE endpoint_key IN (SELECT key FROM input)", keys),
 		db.Bulk("DELETE FROM endpoint_health WHERE endpoint_key IN (SELECT key FROM input)", keys),
 		db.Bulk("DELETE FROM filter_errors WHERE endpoint_key IN (SELECT key FROM input)", keys),
+		db.Bulk("DELETE FROM throttles WHERE endpoint_key IN (SELECT key FROM input)", keys),
 		db.Bulk("DELETE FROM rate_limits WHERE endpoint_key IN (SELECT key FROM input)", keys),
 		db.Bulk("DELETE FROM endpoints WHERE key IN (SELECT key FROM input)", keys),
 	}

@@ -23,6 +23,9 @@ const maxPageBytes = 8 << 20
 const eventColumns = `e.key, e.tenant, e.type, coalesce(e.own_id, ''), coalesce(e.idempotency_key, ''), e.ordering_key,
 	coalesce(e.labels, ''), e.deliver_at, e.is_test, e.trace, e.data`
 
+// columnsWithoutData is for work that would only be slowed by the data.
+var columnsWithoutData = strings.Replace(eventColumns, "e.data", "CAST(NULL AS bytea)", 1)
+
 // eventRef is an event's primary key.
 type eventRef struct {
 	tenant string

@@ -19,6 +19,13 @@ const (
 		WHERE d.endpoint_key = i.key AND (d.due_at, d.id) > (i.due_at, i.id) AND d.due_at < ` + behindAnotherSQL + ` ORDER BY d.due_at, d.id LIMIT i.wanted) n`
 	fetchInSQLite = `SELECT ?1, (SELECT version FROM endpoints WHERE key = ?1), id, attempts, due_at, weight, ` + orderingGroupSQL + ` FROM outstanding d
 		WHERE endpoint_key = ?1 AND (due_at, id) > (?2, ?3) AND due_at < ` + behindAnotherSQL + " ORDER BY due_at, id LIMIT ?4"
+
+	// These name no order and compare no bare due_at, so that only the index of tests can serve them.
+	isWaitingTest   = "d.type = '" + webhook.TypeTest + "' AND d.status = 'pending' AND coalesce(d.due_at, 0) < " + behindAnotherSQL
+	testsInPostgres = `SELECT i.key, e.version, n.* FROM input i JOIN endpoints e ON e.key = i.key CROSS JOIN LATERAL
+		(SELECT d.id, d.attempts, d.due_at, d.weight, ` + orderingGroupSQL + ` FROM outstanding d WHERE d.endpoint_key = i.key AND ` + isWaitingTest + " LIMIT i.wanted) n"
+	testsInSQLite = `SELECT ?1, (SELECT version FROM endpoints WHERE key = ?1), id, attempts, due_at, weight, ` + orderingGroupSQL + `
+		FROM outstanding d INDEXED BY outstanding_tests WHERE endpoint_key = ?1 AND ` + isWaitingTest + " LIMIT ?4"
 )
 
 // Fetch answers each request with its endpoint's next deliveries, due or not.
@@ -26,33 +33,37 @@ func (s *RunQueue) Fetch(ctx context.Context, requests []*protocol.FetchRequest)
 	if len(requests) == 0 {
 		return nil
 	}
-	type row = *protocol.FetchRequest
-	byEndpoint := make(map[webhook.ID]row, len(requests))
+	byEndpoint, byKind := make(map[webhook.ID]*protocol.FetchRequest, len(requests)), map[bool][]*protocol.FetchRequest{}
 	for _, request := range requests {
-		byEndpoint[request.Endpoint] = request
+		byEndpoint[request.Endpoint], byKind[request.TestsOnly] = request, append(byKind[request.TestsOnly], request)
 	}
 	var endpoint webhook.ID
 	var c protocol.Candidate
-	sql := fetchInSQLite
-	if s.db.IsPostgres() {
-		sql = fetchInPostgres
+	found := func(scan db.Scanner) error {
+		if err := scan(&endpoint, &c.EndpointVersion, &c.Delivery, &c.Attempts, &c.DueAt, &c.Weight, &c.OrderingGroup); err != nil {
+			return err
+		}
+		byEndpoint[endpoint].Found = append(byEndpoint[endpoint].Found, c)
+		return nil
 	}
-	err := s.db.ForControl().Read(ctx, "fetch due deliveries", db.Bulk(sql,
-		db.IDs("key", requests, func(a row) webhook.ID { return a.Endpoint }),
-		db.Numbers("due_at", requests, func(a row) int64 { return a.After.DueAt }),
-		db.IDs("id", requests, func(a row) webhook.ID { return orFirst(a.After.Delivery) }),
-		db.Numbers("wanted", requests, func(a row) int { return a.Limit })).
-		Each(func(scan db.Scanner) error {
-			if err := scan(&endpoint, &c.EndpointVersion, &c.Delivery, &c.Attempts, &c.DueAt, &c.Weight, &c.OrderingGroup); err != nil {
-				return err
-			}
-			byEndpoint[endpoint].Found = append(byEndpoint[endpoint].Found, c)
-			return nil
-		}))
+	all, tests := fetchInSQLite, testsInSQLite
+	if s.db.IsPostgres() {
+		all, tests = fetchInPostgres, testsInPostgres
+	}
+	err := s.db.ForControl().Read(ctx, "fetch due deliveries", overRequests(all, byKind[false]).Each(found), overRequests(tests, byKind[true]).Each(found))
 	for _, request := range requests {
 		slices.SortFunc(request.Found, func(a, b protocol.Candidate) int { return a.Position().Compare(b.Position()) })
 	}
 	return err
+}
+
+func overRequests(sql string, requests []*protocol.FetchRequest) db.Statement {
+	type row = *protocol.FetchRequest
+	return db.Bulk(sql,
+		db.IDs("key", requests, func(r row) webhook.ID { return r.Endpoint }),
+		db.Numbers("due_at", requests, func(r row) int64 { return r.After.DueAt }),
+		db.IDs("id", requests, func(r row) webhook.ID { return orFirst(r.After.Delivery) }),
+		db.Numbers("wanted", requests, func(r row) int { return r.Limit }))
 }
 
 // Endpoints returns those of the endpoints that still have a row, with their health.

@@ -17,11 +17,11 @@ type rowParts struct {
 }
 
 // ofDeliveries returns the statements that load the parts, when only the deliveries' ids are known.
-func (p *rowParts) ofDeliveries(deliveries []webhook.ID) []db.Statement {
+func (p *rowParts) ofDeliveries(deliveries []webhook.ID, columns string) []db.Statement {
 	const from = " FROM input i JOIN deliveries d ON d.id = i.id"
 	input := db.IDs("id", deliveries, itself)
 	return []db.Statement{
-		eventsInto(db.Bulk("SELECT "+eventColumns+" FROM (SELECT DISTINCT d.tenant, d.event_key"+from+") k JOIN events e ON e.tenant = k.tenant AND e.key = k.event_key", input), &p.events),
+		eventsInto(db.Bulk("SELECT "+columns+" FROM (SELECT DISTINCT d.tenant, d.event_key"+from+") k JOIN events e ON e.tenant = k.tenant AND e.key = k.event_key", input), &p.events),
 		versionsFrom(db.Bulk("SELECT t.id, t.version"+from+" JOIN tenants t ON t.id = d.tenant", input), p.versions),
 	}
 }

@@ -18,14 +18,15 @@ type Figures struct {
 	LastFilterError string
 }
 
-// healthInto adds an entry for each endpoint that has had an attempt or a wait.
+// healthInto adds an entry for each endpoint.
 func healthInto(endpoints []webhook.ID, health map[webhook.ID]webhook.Health) db.Statement {
-	return db.Bulk(`SELECT h.endpoint_key, h.recent, h.failures, h.failing_since, h.last_success_at, h.waiting_for
-		FROM input i JOIN endpoint_health h ON h.endpoint_key = i.key`, db.IDs("key", endpoints, itself)).
+	return db.Bulk(`SELECT i.key, coalesce(h.recent, 0), coalesce(h.failures, 0), h.failing_since, h.last_success_at, coalesce(h.waiting_for, ''),
+			(SELECT held_until FROM throttles t WHERE t.endpoint_key = i.key)
+		FROM input i LEFT JOIN endpoint_health h ON h.endpoint_key = i.key`, db.IDs("key", endpoints, itself)).
 		Each(func(scan db.Scanner) error {
 			var key webhook.ID
 			var h webhook.Health
-			err := scan(&key, &h.Recent, &h.Failures, &h.FailingSince, &h.LastSuccessAt, &h.WaitingFor)
+			err := scan(&key, &h.Recent, &h.Failures, &h.FailingSince, &h.LastSuccessAt, &h.WaitingFor, &h.HeldUntil)
 			health[key] = h
 			return err
 		})

@@ -11,13 +11,15 @@ import (
 	"github.com/recapito-dev/recapito/wire"
 )
 
-const selectKeys = "SELECT id, tenant, name, scopes, expires_at FROM api_keys"
+const selectKeys = "SELECT id, tenant, name, scopes, endpoint_id, hash, expires_at FROM api_keys"
 
 func keysInto(s db.Statement, keys *[]webhook.Key) db.Statement {
 	return s.Each(func(scan db.Scanner) error {
 		var key webhook.Key
 		var scopes string
-		err := scan(&key.ID, &key.Tenant, &key.Name, &scopes, &key.ExpiresAt)
+		var hash []byte
+		err := scan(&key.ID, &key.Tenant, &key.Name, &scopes, &key.EndpointID, &hash, &key.ExpiresAt)
+		copy(key.Hash[:], hash)
 		for scope := range strings.FieldsSeq(scopes) {
 			key.Scopes = append(key.Scopes, wire.Scope(scope))
 		}
@@ -35,9 +37,9 @@ func (s *Config) CreateKey(ctx context.Context, key webhook.Key) error {
 	return s.db.Transact(ctx, "create a key", func(run db.Runner) error {
 		var created webhook.ID
 		err := run(ctx, ensureTenants([]string{key.Tenant}),
-			db.Query(`INSERT INTO api_keys (id, tenant, name, hash, scopes, expires_at) VALUES ($1, $2, $3, $4, $5, $6)
+			db.Query(`INSERT INTO api_keys (id, tenant, name, hash, scopes, expires_at, endpoint_id) VALUES ($1, $2, $3, $4, $5, $6, $7)
 				ON CONFLICT (hash) DO NOTHING RETURNING id`,
-				key.ID, key.Tenant, key.Name, key.Hash[:], strings.TrimSpace(scopes.String()), key.ExpiresAt).Into(&created))
+				key.ID, key.Tenant, key.Name, key.Hash[:], strings.TrimSpace(scopes.String()), key.ExpiresAt, key.EndpointID).Into(&created))
 		if err == nil && created.IsZero() {
 			return webhook.Conflict("key", "is already in use; leave it out to have one generated")
 		}

@@ -56,7 +56,7 @@ func (s *Log) CountDeliveries(ctx context.Context, f DeliveryFilter, atMost int)
 func (s *Log) Attempts(ctx context.Context, rows []*Row, all bool) (map[webhook.ID][]webhook.Attempt, error) {
 	attempts := map[webhook.ID][]webhook.Attempt{}
 	err := s.db.Read(ctx, "load attempts", db.Bulk(`
-		SELECT a.delivery_id, a.number, a.url, a.started_at, a.finished_at, a.status_code, a.response_body, a.error_code, a.error_message
+		SELECT a.delivery_id, a.number, a.url, a.started_at, a.finished_at, a.status_code, a.response_body, a.location, a.error_code, a.error_message
 		FROM input i JOIN attempts a ON a.delivery_id = i.id AND a.number BETWEEN i.oldest AND i.newest`,
 		db.IDs("id", rows, func(r *Row) webhook.ID { return r.ID }),
 		db.Numbers("oldest", rows, func(r *Row) int {
@@ -69,7 +69,7 @@ func (s *Log) Attempts(ctx context.Context, rows []*Row, all bool) (map[webhook.
 		Each(func(scan db.Scanner) error {
 			var id webhook.ID
 			var a webhook.Attempt
-			err := scan(&id, &a.Number, &a.URL, &a.StartedAt, &a.FinishedAt, &a.StatusCode, &a.ResponseBody, &a.ErrorCode, &a.ErrorMessage)
+			err := scan(&id, &a.Number, &a.URL, &a.StartedAt, &a.FinishedAt, &a.StatusCode, &a.ResponseBody, &a.Location, &a.ErrorCode, &a.ErrorMessage)
 			attempts[id] = append(attempts[id], a)
 			return err
 		}))

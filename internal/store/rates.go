@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/store/db"
@@ -26,4 +28,18 @@ func (s *RunQueue) ReserveSends(ctx context.Context, endpoint webhook.ID, count 
 		return scan(&untilLast)
 	}))
 	return time.Duration(untilLast-span) * time.Microsecond, reserved && err == nil, err
+}
+
+// holdEndpoints stores the holds that the records' receivers asked for, so that they outlast a leader.
+func holdEndpoints(records []*Record) db.Statement {
+	until := map[webhook.ID]time.Time{}
+	for _, r := range records {
+		if hold := r.Outcome.Hold(); hold > 0 && r.Outcome.FinishedAt.Add(hold).After(until[r.Delivery.EndpointKey]) {
+			until[r.Delivery.EndpointKey] = webhook.CeilMilli(r.Outcome.FinishedAt.Add(hold))
+		}
+	}
+	endpoints := slices.SortedFunc(maps.Keys(until), webhook.ID.Compare) // so that two commits cannot wait for each other
+	return db.Bulk(`INSERT INTO throttles (endpoint_key, held_until) SELECT * FROM input WHERE true
+		ON CONFLICT (endpoint_key) DO UPDATE SET held_until = excluded.held_until WHERE throttles.held_until < excluded.held_until`,
+		db.IDs("endpoint_key", endpoints, itself), db.Times("held_until", endpoints, func(key webhook.ID) time.Time { return until[key] }))
 }

@@ -13,21 +13,21 @@ import (
 
 // Record is an attempt to store: what happened, and what follows.
 type Record struct {
-	Task     webhook.ID // whose claim it was made under
+	Task     webhook.ID // whose claim it was made under; zero for a poller's attempt
 	Worker   webhook.ID
 	Delivery *webhook.Delivery
 	Outcome  webhook.Outcome
 	Decision webhook.Decision
 	// Next is the row that its chain sends next, if any. Record sets NextHolds if that is still
-	// unfinished, and its tenant's endpoints and secrets are as they were when it was loaded.
+	// unfinished, its endpoint is not held, and its tenant's endpoints and secrets are as they were when it was loaded.
 	Next      *Row
 	NextHolds bool
 }
 
 // Record writes attempts and what follows from them, each only if its claim still holds. It is
-// safe to repeat. It returns the endpoints that now have work.
-func (s *RunQueue) Record(ctx context.Context, records []*Record) ([]protocol.Wake, error) {
-	var wakes []protocol.Wake
+// safe to repeat. It returns what the leader must be told.
+func (s *RunQueue) Record(ctx context.Context, records []*Record) (protocol.Notification, error) {
+	notification := notificationOf(records)
 	var succeeded, failed []*Record
 	var leaving []*webhook.Delivery
 	var dead []ending
@@ -37,9 +37,7 @@ func (s *RunQueue) Record(ctx context.Context, records []*Record) ([]protocol.Wa
 		} else {
 			failed = append(failed, r)
 		}
-		if r.Decision.Status == wire.Retrying {
-			wakes = append(wakes, protocol.Wake{Endpoint: r.Delivery.EndpointKey, DueAt: r.Decision.DueAt.UnixMilli()})
-		} else if r.Delivery.Ordered {
+		if r.Decision.Status != wire.Retrying && r.Delivery.Ordered {
 			leaving = append(leaving, r.Delivery)
 		}
 		if r.Decision.Status == wire.DeadLetter {
@@ -48,16 +46,40 @@ func (s *RunQueue) Record(ctx context.Context, records []*Record) ([]protocol.Wa
 	}
 	var holding []webhook.ID
 	err := s.db.Write(ctx, "record attempts", append([]db.Statement{
-		lockOrderingGroups(leaving), s.recordSuccesses(succeeded), recordFailures(failed), noticeDeadLetters(dead), db.Collect(nextThatHold(records), &holding),
-	}, leaveOrderingGroups(leaving, &wakes)...)...)
+		lockOrderingGroups(leaving), s.recordSuccesses(succeeded), recordFailures(failed), noticeDeadLetters(dead),
+		s.endPolls(records), holdEndpoints(failed), db.Collect(nextThatHold(records), &holding),
+	}, leaveOrderingGroups(leaving, &notification.Wakes)...)...)
 	for _, r := range records {
 		r.NextHolds = err == nil && r.Next != nil && slices.Contains(holding, r.Next.ID)
 	}
-	return wakes, err
+	return notification, err
+}
+
+func notificationOf(records []*Record) (n protocol.Notification) {
+	n.Completions = make([]protocol.Completion, 0, len(records))
+	for _, r := range records {
+		d, o := r.Delivery, r.Outcome
+		completion := protocol.Completion{
+			AttemptID: protocol.AttemptID{Delivery: d.ID, Attempts: d.Attempts}, Task: r.Task, ErrorCode: o.ErrorCode,
+			DurationMs: o.FinishedAt.Sub(o.StartedAt).Milliseconds(), Dead: r.Decision.Status == wire.DeadLetter, HoldMs: o.Hold().Milliseconds(),
+		}
+		if r.Task.IsZero() {
+			n.Polled = append(n.Polled, protocol.Polled{Endpoint: d.EndpointKey, Completion: completion})
+		} else {
+			n.Completions = append(n.Completions, completion)
+		}
+		if r.Decision.Status == wire.Retrying {
+			n.Wakes = append(n.Wakes, protocol.Wake{Endpoint: d.EndpointKey, DueAt: r.Decision.DueAt.UnixMilli()})
+		}
+		if d.Status == wire.Retrying || r.Decision.Status != wire.Succeeded {
+			n.Changed = append(n.Changed, d.ID)
+		}
+	}
+	return n
 }
 
 const (
-	claimHolds   = "i.worker = (SELECT worker FROM claims WHERE task = i.task)"
+	claimHolds   = "(i.task IS NULL OR i.worker = (SELECT worker FROM claims WHERE task = i.task))"
 	attemptHolds = "outstanding.id == i.id AND outstanding.attempts = i.made AND " + claimHolds
 )
 
@@ -92,16 +114,20 @@ func withAttempts(change string, records []*Record, more ...db.Column) db.Statem
 		db.Times("finished_at", records, func(r *Record) time.Time { return r.Outcome.FinishedAt }),
 		db.Numbers("status_code", records, func(r *Record) int { return r.Outcome.StatusCode }),
 		db.Texts("response_body", records, func(r *Record) string { return r.Outcome.ResponseBody }),
+		db.Texts("location", records, func(r *Record) string { return r.Outcome.Location }),
 		db.Texts("error_code", records, func(r *Record) wire.ErrorCode { return r.Outcome.ErrorCode }),
 		db.Texts("error_message", records, func(r *Record) string { return r.Outcome.ErrorMessage }))...)
-	record.Then = `INSERT INTO attempts (delivery_id, number, url, started_at, finished_at, status_code, response_body, error_code, error_message)
-		SELECT id, made + 1, url, started_at, finished_at, status_code, response_body, error_code, error_message FROM changed`
+	record.Then = `INSERT INTO attempts (delivery_id, number, url, started_at, finished_at, status_code, response_body, location, error_code, error_message)
+		SELECT id, made + 1, url, started_at, finished_at, status_code, response_body, location, error_code, error_message FROM changed`
 	return record
 }
 
 func nextThatHold(records []*Record) db.Statement {
 	chained := slices.DeleteFunc(slices.Clone(records), func(r *Record) bool { return r.Next == nil })
-	return db.Bulk("SELECT i.id FROM input i WHERE "+isUnfinished("i.id")+" AND (SELECT version FROM tenants WHERE id = i.tenant) = i.version",
+	return db.Bulk("SELECT i.id FROM input i WHERE "+isUnfinished("i.id")+" AND (SELECT version FROM tenants WHERE id = i.tenant) = i.version"+
+		" AND coalesce((SELECT held_until FROM throttles WHERE endpoint_key = i.endpoint), 0) <= i.now",
+		db.IDs("endpoint", chained, func(r *Record) webhook.ID { return r.Next.EndpointKey }),
+		db.Times("now", chained, func(r *Record) time.Time { return r.Outcome.FinishedAt }),
 		db.IDs("id", chained, func(r *Record) webhook.ID { return r.Next.ID }),
 		db.Texts("tenant", chained, func(r *Record) string { return r.Next.Tenant.ID }),
 		db.IDs("version", chained, func(r *Record) webhook.ID { return r.Next.Tenant.Version }))

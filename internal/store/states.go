@@ -53,17 +53,27 @@ func (s *RunQueue) Waits(ctx context.Context, rows []*Row, now time.Time) (map[w
 		return waits, nil
 	}
 	var claimed []protocol.AttemptID
+	var polled []webhook.ID
+	var paused bool
 	health := map[webhook.ID]webhook.Health{}
-	if err := s.db.Read(ctx, "read why deliveries wait", attemptsInto(db.Query("SELECT attempts FROM claims"), &claimed), healthInto(endpoints, health)); err != nil {
+	if err := s.db.Read(ctx, "read why deliveries wait", attemptsInto(db.Query("SELECT attempts FROM claims"), &claimed), healthInto(endpoints, health),
+		db.Collect(db.Bulk("SELECT delivery_id FROM polls WHERE delivery_id IN (SELECT id FROM input)", db.IDs("id", due, func(r *Row) webhook.ID { return r.ID })), &polled),
+		db.Query("SELECT paused FROM deployment").Into(&paused)); err != nil {
 		return nil, err
 	}
 	for _, r := range due {
-		switch {
-		case slices.Contains(claimed, r.AttemptID()), r.Endpoint() == nil:
-		case !r.Endpoint().Active():
+		switch endpoint := r.Endpoint(); {
+		case slices.Contains(claimed, r.AttemptID()), slices.Contains(polled, r.ID), endpoint == nil:
+		case !endpoint.Takes(&r.Delivery):
 			waits[r.ID] = wire.WaitEndpointOff
+		case paused:
+			waits[r.ID] = wire.WaitPaused
 		case r.BehindAnother:
 			waits[r.ID] = wire.WaitOrdering
+		case endpoint.IsPolled():
+			waits[r.ID] = wire.WaitPoll
+		case health[r.EndpointKey].HeldUntil.After(now):
+			waits[r.ID] = wire.WaitThrottled
 		default:
 			waits[r.ID] = health[r.EndpointKey].WaitingFor
 		}

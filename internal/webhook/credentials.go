@@ -3,6 +3,7 @@ package webhook
 import (
 	"cmp"
 	"maps"
+	"mime"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,6 +23,8 @@ const (
 var (
 	reservedHeader = regexp.MustCompile(`(?i)^(host|content-(type|length|encoding)|transfer-encoding|connection|proxy-connection|keep-alive|upgrade|te|trailer|expect|` +
 		`x-mailingcore-(signature|event|delivery-id)|x-fire-(timestamp|signature|signature-next)|webhook-(id|timestamp|signature))$`)
+	// These are reserved only under the svix profile.
+	svixHeader = regexp.MustCompile(`(?i)^svix-(id|timestamp|signature)$`)
 )
 
 // authField is one of the text fields of wire.Auth.
@@ -41,6 +44,7 @@ var authFields = []authField{
 	{"tokenUrl", wire.AuthOAuth2, true, false, func(a *wire.Auth) *string { return &a.TokenURL }},
 	{"clientId", wire.AuthOAuth2, true, false, func(a *wire.Auth) *string { return &a.ClientID }},
 	{"clientSecret", wire.AuthOAuth2, true, true, func(a *wire.Auth) *string { return &a.ClientSecret }},
+	{"clientAuth", wire.AuthOAuth2, false, false, func(a *wire.Auth) *string { return &a.ClientAuth }},
 	{"scope", wire.AuthOAuth2, false, false, func(a *wire.Auth) *string { return &a.Scope }},
 }
 
@@ -65,6 +69,10 @@ func mapCredentials(s wire.EndpointSettings, change func(field, value string, hi
 }
 
 func masked(s wire.EndpointSettings) wire.EndpointSettings {
+	if s.TLS != nil && s.TLS.ClientKey != "" {
+		s.TLS = new(*s.TLS)
+		s.TLS.ClientKey = wire.Mask
+	}
 	return mapCredentials(s, func(_, value string, hidden bool) string {
 		if hidden {
 			return wire.Mask
@@ -89,13 +97,21 @@ func settleCredentials(s *wire.EndpointSettings, stored wire.EndpointSettings, c
 			err = cmp.Or(err, checkCredential(field, value))
 			return value
 		case !known:
-			err = cmp.Or(err, Invalid(field, "is masked, but no value is stored for it; give the real one"))
+			err = cmp.Or(err, errNothingMasked(field))
 		case moved || tokenMoved && strings.HasPrefix(field, "auth."):
-			err = cmp.Or(err, Invalid(field, "must be given again, because the URL that it goes to now has another origin"))
+			err = cmp.Or(err, errMaskMoved(field))
 		}
 		return storedValue
 	})
-	return cmp.Or(err, settleAuth(s.Auth, checkURL), checkHeaders(s.Headers, s.Auth))
+	return cmp.Or(err, settleAuth(s.Auth, checkURL), checkHeaders(s))
+}
+
+func errNothingMasked(field string) error {
+	return Invalid(field, "is masked, but no value is stored for it; give the real one")
+}
+
+func errMaskMoved(field string) error {
+	return Invalid(field, "must be given again, because the URL that it goes to now has another origin")
 }
 
 func checkCredential(field, value string) error {
@@ -130,7 +146,15 @@ func settleAuth(a *wire.Auth, checkURL URLCheck) (err error) {
 	return nil
 }
 
-func checkTokenRequest(a *wire.Auth, checkURL URLCheck) error {
+func checkTokenRequest(a *wire.Auth, checkURL URLCheck) (err error) {
+	if a.ClientAuth != "" {
+		if a.ClientAuth, err = Choose("auth.clientAuth", a.ClientAuth, wire.ClientAuthBasic, wire.ClientAuthBasicUnescaped, wire.ClientAuthPost); err != nil {
+			return err
+		}
+	}
+	if a.ClientAuth == wire.ClientAuthBasicUnescaped && strings.Contains(a.ClientID, ":") {
+		return Invalid("auth.clientId", "cannot hold a colon when clientAuth is %s", a.ClientAuth)
+	}
 	for name := range a.Params {
 		if err := CheckName("auth.params (a name)", name); err != nil {
 			return err
@@ -146,13 +170,20 @@ func checkTokenRequest(a *wire.Auth, checkURL URLCheck) error {
 	return checkURL("auth.tokenUrl", target)
 }
 
-func checkHeaders(headers map[string]string, auth *wire.Auth) error {
+func checkHeaders(s *wire.EndpointSettings) error {
+	headers, auth := s.Headers, s.Auth
 	if len(headers) > maxHeaders {
 		return Invalid("headers", "has %d entries; the limit is %d", len(headers), maxHeaders)
 	}
 	taken := map[string]bool{strings.ToLower(AuthHeader(auth)): true}
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		if err := checkHeaderName("headers", name); err != nil {
+		err := checkHeaderName("headers", name)
+		if strings.EqualFold(name, "Content-Type") {
+			err = checkContentType(headers[name])
+		} else if svixHeader.MatchString(name) && strings.EqualFold(strings.TrimSpace(s.Profile), "svix") {
+			err = errReservedHeader("headers", name)
+		}
+		if err != nil {
 			return err
 		}
 		if taken[strings.ToLower(name)] {
@@ -168,7 +199,21 @@ func checkHeaderName(field, name string) error {
 		return Invalid(field, "%.40q is not a header name; use letters, digits and -", name)
 	}
 	if reservedHeader.MatchString(name) {
-		return Invalid(field, "%s is set by Recapito and cannot be replaced; remove it", name)
+		return errReservedHeader(field, name)
+	}
+	return nil
+}
+
+func errReservedHeader(field, name string) error {
+	return Invalid(field, "%s is set by Recapito and cannot be replaced; remove it", name)
+}
+
+// checkContentType allows what stays true of the body.
+func checkContentType(value string) error {
+	mediaType, params, err := mime.ParseMediaType(value)
+	isJSON := strings.HasSuffix(mediaType, "/json") || strings.HasSuffix(mediaType, "+json") && strings.Contains(mediaType, "/")
+	if err != nil || !isJSON || !strings.EqualFold(cmp.Or(params["charset"], "utf-8"), "utf-8") {
+		return Invalid("headers", "Content-Type must be a JSON type such as application/cloudevents+json, since the body is JSON in UTF-8")
 	}
 	return nil
 }

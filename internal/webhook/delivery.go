@@ -32,7 +32,8 @@ func NewDelivery(event *Event, endpoint *Endpoint) *Delivery {
 	}
 	return &Delivery{
 		ID: id, Event: event, EndpointKey: endpoint.Key, EndpointID: endpoint.ID, Format: endpoint.Format,
-		Status: wire.Pending, DueAt: due, Weight: endpoint.Format.Weight(event), Ordered: ValueOr(endpoint.Settings.Ordered, false),
+		Status: wire.Pending, DueAt: due, Weight: endpoint.Format.Weight(event),
+		Ordered: ValueOr(endpoint.Settings.Ordered, false) && (endpoint.Active() || !event.IsTest), // a test must not wait behind what is held
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -33,7 +34,7 @@ type URLCheck func(field string, target *url.URL) error
 
 // NewEndpoint makes an endpoint from the fields of a request.
 func NewEndpoint(tenant string, patch EndpointPatch, checkURL URLCheck) (*Endpoint, error) {
-	e := &Endpoint{Key: NewID(), Tenant: tenant, Secret: NewSecret()}
+	e := &Endpoint{Key: NewID(), Tenant: tenant}
 	in, err := e.overlay(patch)
 	if err != nil {
 		return nil, err
@@ -57,11 +58,10 @@ func (e *Endpoint) Edit(patch EndpointPatch, checkURL URLCheck) error {
 	s := &in.EndpointSettings
 	_, namesDelays := patch["retryDelaysMs"]
 	_, namesAuth := patch["auth"]
-	if s.URL == e.Settings.URL && s.URL != "" {
-		checkURL = exceptField("url", checkURL) // a stricter guard must not lock an old endpoint's other settings
+	if err := cmp.Or(e.settleKind(s), expandRetryShorthand(&in, namesDelays), settleURL(s, e.Settings.URL, namesAuth, checkURL), settlePolicy(s)); err != nil {
+		return err
 	}
-	if err := cmp.Or(expandRetryShorthand(&in, namesDelays), settleURL(s, namesAuth, checkURL), settlePolicy(s),
-		settleCredentials(s, e.Settings, checkURL)); err != nil {
+	if err := cmp.Or(settleCredentials(s, e.Settings, checkURL), settleTLS(s, e.Settings), checkPolled(s)); err != nil {
 		return err
 	}
 	format, err := NewFormat(NewID(), s.Profile, s.BodyTemplate)
@@ -72,22 +72,12 @@ func (e *Endpoint) Edit(patch EndpointPatch, checkURL URLCheck) error {
 	if e.Format == nil || e.Format.Profile != format.Profile || !bytes.Equal(e.Format.Template, format.Template) {
 		e.Format = format
 	}
-	if in.Secret != "" && in.Secret != wire.Mask && in.Secret != e.Secret {
-		e.Secret = in.Secret
-		e.EndOverlap()
+	if err := e.settleKey(&in, format.Profile); err != nil {
+		return err
 	}
 	e.SetActive(ValueOr(s.IsActive, true), "")
 	e.Settings = *s
-	return checkSecret(e.Secret, format.Profile)
-}
-
-func exceptField(exempt string, check URLCheck) URLCheck {
-	return func(field string, target *url.URL) error {
-		if field == exempt {
-			return nil
-		}
-		return check(field, target)
-	}
+	return nil
 }
 
 // overlay lays patch over the masked settings, so that a credential left out is treated like
@@ -158,7 +148,7 @@ func settlePolicy(s *wire.EndpointSettings) (err error) {
 		}
 	}
 	description := strings.NewReplacer("\r", " ", "\n", " ", "\t", " ").Replace(ValueOr(s.Description, ""))
-	return cmp.Or(settlePatterns(s), checkDelays(s.RetryDelaysMs), CheckText("description", description, 1024),
+	return cmp.Or(settlePatterns(s), checkDelays(s.RetryDelaysMs), settleSuccessStatuses(s), CheckText("description", description, 1024),
 		checkRange("timeoutMs", s.TimeoutMs, 100, minute),
 		checkRange("maxConcurrency", s.MaxConcurrency, 1, 100_000),
 		checkRange("rateLimit", s.RateLimit, 0.001, 100_000))
@@ -193,5 +183,15 @@ func checkDelays(delays []int64) error {
 			return err
 		}
 	}
+	return nil
+}
+
+func settleSuccessStatuses(s *wire.EndpointSettings) error {
+	for i := range s.SuccessStatuses {
+		if err := checkRange(fmt.Sprintf("successStatuses[%d]", i), &s.SuccessStatuses[i], 200, 599); err != nil {
+			return err
+		}
+	}
+	s.SuccessStatuses = slices.Compact(slices.Sorted(slices.Values(s.SuccessStatuses)))
 	return nil
 }

@@ -2,12 +2,10 @@ package webhook
 
 import (
 	"cmp"
-	"crypto/rand"
-	"encoding/base64"
+	"slices"
+	"strings"
 	"time"
-	"unicode/utf8"
 
-	"github.com/recapito-dev/recapito/internal/webhook/signing"
 	"github.com/recapito-dev/recapito/wire"
 )
 
@@ -18,8 +16,6 @@ const (
 	// MinSecretLength holds for signing secrets and for API keys.
 	MinSecretLength       = 24
 	defaultMaxConcurrency = 100
-	defaultOverlap        = 24 * 60 * 60
-	maxOverlap            = 365 * defaultOverlap
 )
 
 // Endpoint is a receiver of a tenant's webhooks. A loaded one is shared, so change only a copy.
@@ -33,13 +29,14 @@ type Endpoint struct {
 	Unreadable bool    `json:"-"`
 
 	// The rest is stored as one sealed document.
-	Settings       wire.EndpointSettings `json:"settings"`
-	Secret         string                `json:"secret"`
-	PreviousSecret string                `json:"previousSecret,omitzero"`
-	PreviousUntil  time.Time             `json:"previousUntil,omitzero"`
-	DisabledReason string                `json:"disabledReason,omitzero"`
-	SwitchedOnAt   time.Time             `json:"switchedOnAt,omitzero"`
-	UpdatedAt      time.Time             `json:"updatedAt"`
+	Settings        wire.EndpointSettings `json:"settings"`
+	Secret          string                `json:"secret"`
+	PreviousSecret  string                `json:"previousSecret,omitzero"`
+	PreviousEd25519 bool                  `json:"previousEd25519,omitzero"`
+	PreviousUntil   time.Time             `json:"previousUntil,omitzero"`
+	DisabledReason  string                `json:"disabledReason,omitzero"`
+	SwitchedOnAt    time.Time             `json:"switchedOnAt,omitzero"`
+	UpdatedAt       time.Time             `json:"updatedAt"`
 }
 
 // UnreadableReason is shown for an endpoint whose row is damaged.
@@ -82,60 +79,29 @@ func (e *Endpoint) RetryDelaysMs() []int64 {
 
 // MaxConcurrency is the most attempts that may be in flight to e.
 func (e *Endpoint) MaxConcurrency() int {
+	if e.IsPolled() {
+		return ValueOr(e.Settings.MaxConcurrency, defaultUnacknowledged)
+	}
 	return ValueOr(e.Settings.MaxConcurrency, defaultMaxConcurrency)
 }
 
-// SigningSecrets returns the current secret and, during a rotation, the previous one.
-func (e *Endpoint) SigningSecrets(now time.Time) []string {
-	if now.Before(e.PreviousUntil) {
-		return []string{e.Secret, e.PreviousSecret}
-	}
-	return []string{e.Secret}
+// Succeeds reports whether an answer with that status is a success.
+func (e *Endpoint) Succeeds(status int) bool {
+	return status/100 == 2 || slices.Contains(e.Settings.SuccessStatuses, status)
 }
 
-// Rotate gives e a new secret, and lets the old one sign beside it for a while.
-func (e *Endpoint) Rotate(in wire.Rotation, now time.Time) error {
-	secret := cmp.Or(in.Secret, NewSecret())
-	if err := cmp.Or(checkRange("overlapSeconds", in.OverlapSeconds, 0, maxOverlap), checkSecret(secret, e.Format.Profile)); err != nil {
-		return err
-	}
-	if secret == e.Secret {
-		return nil // a repeated call must not end the overlap that the first one began
-	}
-	e.EndOverlap()
-	if overlap := ValueOr(in.OverlapSeconds, defaultOverlap); overlap > 0 {
-		e.PreviousSecret, e.PreviousUntil = e.Secret, now.Add(time.Duration(overlap)*time.Second)
-	}
-	e.Secret = secret
-	return nil
+// Takes reports whether an attempt at d may be made. While e is off only a test's first goes, so that a repair can be checked.
+func (e *Endpoint) Takes(d *Delivery) bool {
+	return e.Active() || e.TakesTests() && d.Attempts == 0 && strings.EqualFold(d.Event.Type, TypeTest)
 }
 
-// EndOverlap stops the previous secret from signing.
-func (e *Endpoint) EndOverlap() { e.PreviousSecret, e.PreviousUntil = "", time.Time{} }
-
-// NewSecret generates a signing secret that every profile takes.
-func NewSecret() string {
-	key := make([]byte, 32)
-	rand.Read(key)
-	return signing.SecretPrefix + base64.StdEncoding.EncodeToString(key)
-}
-
-func checkSecret(secret string, profile *Profile) error {
-	if err := CheckName("secret", secret); err != nil {
-		return err
-	}
-	if utf8.RuneCountInString(secret) < MinSecretLength {
-		return Invalid("secret", "must have at least %d characters; leave it out to have one generated", MinSecretLength)
-	}
-	if err := profile.signing.CheckSecret(secret); err != nil {
-		return Invalid("secret", "%v", err)
-	}
-	return nil
-}
+// TakesTests reports whether there is anything to send a test to.
+func (e *Endpoint) TakesTests() bool { return !e.Deleted && !e.Unreadable }
 
 // View is e as the API shows it: defaults filled in, credentials masked, and no figures yet.
 func (e *Endpoint) View(now time.Time) wire.Endpoint {
 	s := masked(e.Settings)
+	s.Kind, s.Signing = cmp.Or(s.Kind, wire.KindHTTP), cmp.Or(s.Signing, wire.SigningHMAC)
 	s.Description = new(ValueOr(s.Description, ""))
 	s.IsActive = new(e.Active())
 	s.TimeoutMs = new(int(e.Timeout().Milliseconds()))
@@ -145,7 +111,7 @@ func (e *Endpoint) View(now time.Time) wire.Endpoint {
 	s.MaxConcurrency = new(e.MaxConcurrency())
 	s.Ordered = new(ValueOr(s.Ordered, false))
 	state := wire.EndpointState{
-		TenantID: e.Tenant, DisabledReason: OrNil(e.DisabledReason),
+		TenantID: e.Tenant, PublicKey: OrNil(e.signingKey().Public()), DisabledReason: OrNil(e.DisabledReason),
 		CreatedAt: wire.Time(e.Key.Time()), UpdatedAt: wire.Time(e.UpdatedAt),
 	}
 	if now.Before(e.PreviousUntil) {

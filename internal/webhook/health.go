@@ -17,7 +17,9 @@ type Health struct {
 	FailingSince  time.Time
 	LastSuccessAt time.Time
 	LastFailureAt time.Time // not stored
-	WaitingFor    wire.Wait // what holds back its due deliveries
+	// HeldUntil is the end of the last hold that the receiver asked for. Workers store it, with the attempt.
+	HeldUntil  time.Time
+	WaitingFor wire.Wait // what holds back its due deliveries
 }
 
 // Observe adds an attempt that ended at now.

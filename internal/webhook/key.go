@@ -15,12 +15,14 @@ const KeyPrefix = "key_"
 
 // Key is a tenant key. Only its hash is kept.
 type Key struct {
-	ID        ID
-	Tenant    string
-	Name      string
-	Hash      [sha256.Size]byte
-	Scopes    []wire.Scope
-	ExpiresAt time.Time
+	ID     ID
+	Tenant string
+	Name   string
+	Hash   [sha256.Size]byte
+	Scopes []wire.Scope
+	// EndpointID is the one endpoint that it may poll, if that is its scope.
+	EndpointID string
+	ExpiresAt  time.Time
 }
 
 // HashKey needs no salt or stretching, because keys are long and random.
@@ -48,27 +50,41 @@ func NewKey(tenant string, in wire.NewKey) (key Key, token string, err error) {
 	if len(in.Scopes) == 0 {
 		return key, "", Invalid("scopes", "is required; choose from %v", wire.Scopes)
 	}
-	key = Key{ID: NewID(), Tenant: tenant, Name: in.Name, Hash: HashKey(token)}
+	key = Key{ID: NewID(), Tenant: tenant, Name: in.Name, Hash: HashKey(token), EndpointID: strings.TrimSpace(in.EndpointID)}
 	for _, scope := range in.Scopes {
-		if scope, err = Choose("scopes", scope, wire.Scopes...); err != nil {
+		if scope, err = Choose("scopes", scope, slices.Concat(wire.Scopes, []wire.Scope{wire.ScopePoll})...); err != nil {
 			return key, "", err
 		}
 		if !slices.Contains(key.Scopes, scope) {
 			key.Scopes = append(key.Scopes, scope)
 		}
 	}
-	return key, token, nil
+	return key, token, key.checkEndpoint()
+}
+
+func (k *Key) checkEndpoint() error {
+	switch polls := slices.Contains(k.Scopes, wire.ScopePoll); {
+	case polls && len(k.Scopes) > 1:
+		return Invalid("scopes", "%s is for one endpoint, so it stands alone; make another key for the rest", wire.ScopePoll)
+	case polls && k.EndpointID == "":
+		return Invalid("endpointId", "is required with the scope %s", wire.ScopePoll)
+	case polls:
+		return CheckID("endpointId", k.EndpointID)
+	case k.EndpointID != "":
+		return Invalid("endpointId", "goes only with the scope %s; any other holds for the whole tenant", wire.ScopePoll)
+	}
+	return nil
 }
 
 // Allows reports whether k has scope.
 func (k *Key) Allows(scope wire.Scope) bool {
-	return slices.Contains(k.Scopes, scope) || scope == wire.ScopeRead && slices.Contains(k.Scopes, wire.ScopeManage)
+	return slices.Contains(k.Scopes, scope) || (scope == wire.ScopeRead || scope == wire.ScopePoll) && slices.Contains(k.Scopes, wire.ScopeManage)
 }
 
 // View is k as the API shows it.
 func (k *Key) View() wire.Key {
 	return wire.Key{
-		ID: k.ID.Prefixed(KeyPrefix), TenantID: k.Tenant, Name: k.Name, Scopes: k.Scopes,
+		ID: k.ID.Prefixed(KeyPrefix), TenantID: k.Tenant, Name: k.Name, Scopes: k.Scopes, EndpointID: k.EndpointID,
 		CreatedAt: wire.Time(k.ID.Time()), ExpiresAt: wire.Time(k.ExpiresAt),
 	}
 }

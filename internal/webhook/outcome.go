@@ -1,7 +1,10 @@
 package webhook
 
 import (
+	"cmp"
+	"math/rand/v2"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/recapito-dev/recapito/wire"
@@ -10,7 +13,11 @@ import (
 // MaxResponseBytes is how much of a receiver's answer is kept.
 const MaxResponseBytes = 4096
 
-const maxRetryAfter = time.Hour
+// MaxRetryAfter is the longest that a receiver can ask to be left alone.
+const MaxRetryAfter = time.Hour
+
+// defaultHold is for a 429 that does not say how long.
+const defaultHold = time.Second
 
 // Outcome is how one attempt went.
 type Outcome struct {
@@ -19,11 +26,24 @@ type Outcome struct {
 	FinishedAt   time.Time
 	StatusCode   int // zero without a response
 	ResponseBody string
+	Location     string
 	RetryAfter   time.Duration
 	ErrorCode    wire.ErrorCode // empty on success
 	ErrorMessage string
 	// TokenUnavailable marks an AuthFailed in which the token server did not refuse: it was down, busy or unclear.
 	TokenUnavailable bool
+}
+
+// Hold is how long the receiver has asked for no more requests, if it has.
+func (o Outcome) Hold() time.Duration {
+	switch asked := max(0, min(o.RetryAfter, MaxRetryAfter)); {
+	case o.ErrorCode == "":
+	case o.StatusCode == http.StatusTooManyRequests:
+		return cmp.Or(asked, defaultHold)
+	case o.StatusCode == http.StatusServiceUnavailable:
+		return asked
+	}
+	return 0
 }
 
 // Decision is what follows from an attempt.
@@ -47,8 +67,11 @@ func Decide(d *Delivery, endpoint *Endpoint, o Outcome) Decision {
 		return Decision{Status: wire.DeadLetter}
 	}
 	wait := time.Duration(waits[d.Attempts]) * time.Millisecond
-	if profile.obeysRetryAfter && (o.StatusCode == http.StatusTooManyRequests || o.StatusCode == http.StatusServiceUnavailable) {
-		wait = max(wait, min(o.RetryAfter, maxRetryAfter))
+	if profile.jitters && slices.Equal(waits, profile.retryDelaysMs) {
+		wait += rand.N(wait / 10) //nolint:gosec // it need not be unpredictable
+	}
+	if profile.obeysRetryAfter && o.RetryAfter > 0 {
+		wait = max(wait, o.Hold())
 	}
 	return Decision{Status: wire.Retrying, DueAt: CeilMilli(o.FinishedAt.Add(wait))}
 }
@@ -61,7 +84,7 @@ type Attempt struct {
 
 // View is a as the API shows it.
 func (a Attempt) View() wire.Attempt {
-	result := wire.Result{StatusCode: OrNil(a.StatusCode), ErrorCode: OrNil(a.ErrorCode), ErrorMessage: OrNil(a.ErrorMessage)}
+	result := wire.Result{StatusCode: OrNil(a.StatusCode), Location: OrNil(a.Location), ErrorCode: OrNil(a.ErrorCode), ErrorMessage: OrNil(a.ErrorMessage)}
 	if a.StatusCode != 0 {
 		result.ResponseBody = &a.ResponseBody
 	}

@@ -19,6 +19,7 @@ type Profile struct {
 	retryDelaysMs   []int64
 	obeysRetryAfter bool
 	obeysGone       bool
+	jitters         bool // its own waits are up to a tenth longer, so that deliveries that failed together part
 	waitsForTokens  bool // a token server that is down is retried like a receiver
 	userAgent       string
 	envelope        func(out []byte, d *Delivery) []byte
@@ -44,8 +45,13 @@ var profiles = []*Profile{
 	{
 		Name: "standard", timeoutMs: 15 * second,
 		retryDelaysMs:      []int64{5 * second, 5 * minute, 30 * minute, 2 * hour, 5 * hour, 10 * hour, 14 * hour, 20 * hour, 24 * hour},
-		RetriesDeadLetters: true, obeysRetryAfter: true, waitsForTokens: true, obeysGone: true, userAgent: "Recapito/1.0",
+		RetriesDeadLetters: true, obeysRetryAfter: true, waitsForTokens: true, obeysGone: true, jitters: true, userAgent: "Recapito/1.0",
 		envelope: standardEnvelope, signing: signing.Standard,
+	},
+	{
+		Name: "svix", timeoutMs: 15 * second, retryDelaysMs: []int64{5 * second, 5 * minute, 30 * minute, 2 * hour, 5 * hour, 10 * hour, 10 * hour},
+		RetriesDeadLetters: true, obeysRetryAfter: true, waitsForTokens: true, obeysGone: true, jitters: true, userAgent: "Recapito/1.0",
+		envelope: func(out []byte, d *Delivery) []byte { return append(out, d.Event.Data...) }, signing: signing.Svix,
 	},
 }
 
@@ -72,9 +78,9 @@ func ProfileNamed(name string) (*Profile, error) {
 }
 
 // Headers returns the signed headers of an attempt made at now.
-func (p *Profile) Headers(d *Delivery, body []byte, secrets []string, now time.Time) (http.Header, error) {
+func (p *Profile) Headers(d *Delivery, body []byte, keys []signing.Key, now time.Time) (http.Header, error) {
 	h := http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}, "User-Agent": {p.userAgent}}
-	return h, p.signing.Sign(h, signing.Message{DeliveryID: d.ID.String(), EventType: d.Event.Type, Body: body}, secrets, now)
+	return h, p.signing.Sign(h, signing.Message{DeliveryID: d.ID.String(), EventID: d.EventID(), EventType: d.Event.Type, Body: body}, keys, now)
 }
 
 // Envelopes are joined by hand because an encoder would respace the event's data.

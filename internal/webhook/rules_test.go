@@ -32,14 +32,15 @@ func render(t require.TestingT, template, data string) (string, error) {
 }
 
 func TestTemplates(t *testing.T) {
-	const data = `{"n":1.10,"s":"a\"\ud800","list":[{"x":null},true],"#":1,"a*":2,"o":{"k": "v"}}`
+	const data = `{"n":1.10,"s":"a\"\ud800","list":[{"x":null},true],"#":1,"a*":2,"a.b":3,"a":{"b":4},"o":{"k": "v"}}`
 	for template, want := range map[string]string{
 		`"{{data}}"`: data,
-		`["{{data.n}}", "{{ data.list.1 }}", "{{data.list.0.x}}", "{{data.list.9}}", "{{data.s.x}}"]`: `[1.10,true,null,null,null]`,
-		`"n={{data.n}} s={{data.s}} o={{data.o}} none={{data.none}}{{data.list.0.x}}"`:                `"n=1.10 s=a\"\ud800 o={\"k\": \"v\"} none="`,
-		`{"{{data.n}}": "{{labels.a.b}}", "all": "{{labels}}", "none": "{{labels.x}}"}`:               `{"1.10":"\"","all":{"a.b":"\""},"none":null}`,
-		`["{{event.id}}", "{{event.type}}", "{{endpoint.id}}", "{{tenantId}}"]`:                       `["e1","a.b","ep","acme"]`,
-		`["{{data.#}}", "{{data.list.#}}", "{{data.a*}}", "{{data.*}}", "{{data.@this}}"]`:            `[1,null,2,null,null]`,
+		`["{{data.n}}", "{{ data.list.1 }}", "{{data.list.0.x}}", "{{data.list.9}}", "{{data.s.x}}"]`:                  `[1.10,true,null,null,null]`,
+		`"n={{data.n}} s={{data.s}} o={{data.o}} none={{data.none}}{{data.list.0.x}}"`:                                 `"n=1.10 s=a\"\ud800 o={\"k\": \"v\"} none="`,
+		`{"{{data.n}}": "{{labels.a.b}}", "all": "{{labels}}", "none": "{{labels.x}}"}`:                                `{"1.10":"\"","all":{"a.b":"\""},"none":null}`,
+		`["{{event.id}}", "{{event.type}}", "{{endpoint.id}}", "{{tenantId}}"]`:                                        `["e1","a.b","ep","acme"]`,
+		`["{{data[\"a.b\"]}}", "{{ data['a.b'] }}", "{{data.list[0].x}}", "{{data[\"o\"].k}}", "{{labels[\"a.b\"]}}"]`: `[3,3,null,"v","\""]`,
+		`["{{data.#}}", "{{data.list.#}}", "{{data.a*}}", "{{data.*}}", "{{data.@this}}"]`:                             `[1,null,2,null,null]`,
 	} {
 		got, err := render(t, template, data)
 		require.NoError(t, err)

@@ -15,7 +15,7 @@ var (
 	secretReference = regexp.MustCompile(`\{\{\s*secret\.([A-Za-z0-9_.-]+)\s*\}\}`)
 )
 
-// CheckNamedSecret accepts a secret that {{secret.NAME}} can put in a header.
+// CheckNamedSecret accepts a secret that {{secret.NAME}} can put in a header or a URL.
 func CheckNamedSecret(name, value string) error {
 	if len(name) > maxIDBytes || !secretName.MatchString(name) {
 		return Invalid("name", "must be 1 to 128 letters, digits or _ . -")
@@ -26,8 +26,9 @@ func CheckNamedSecret(name, value string) error {
 	return CheckText("value", value, MaxCredentialBytes)
 }
 
-// Credentials are an endpoint's auth and headers with their named secrets filled in.
+// Credentials are an endpoint's URL, auth and headers with their named secrets filled in.
 type Credentials struct {
+	URL     string
 	Auth    *wire.Auth
 	Headers map[string]string
 	Hidden  []string // values that no log may show
@@ -35,12 +36,13 @@ type Credentials struct {
 
 // ResolveCredentials fills in the named secrets that e refers to.
 func (e *Endpoint) ResolveCredentials(secrets map[string]string) (c Credentials, err error) {
-	if e.Settings.Auth.Type == wire.AuthNone && len(e.Settings.Headers) == 0 {
-		return Credentials{Auth: e.Settings.Auth}, nil
+	s := e.Settings
+	if s.Auth.Type == wire.AuthNone && len(s.Headers) == 0 && !strings.Contains(s.URL, "{{") {
+		return Credentials{URL: s.URL, Auth: s.Auth}, nil
 	}
-	resolved := mapCredentials(e.Settings, func(field, value string, hidden bool) string {
+	fill := func(field, value string, encode func(string) string) string {
 		size := len(value)
-		value = secretReference.ReplaceAllStringFunc(value, func(reference string) string {
+		return secretReference.ReplaceAllStringFunc(value, func(reference string) string {
 			name := secretReference.FindStringSubmatch(reference)[1]
 			secret, ok := secrets[name]
 			if !ok {
@@ -51,14 +53,17 @@ func (e *Endpoint) ResolveCredentials(secrets map[string]string) (c Credentials,
 				return ""
 			}
 			c.Hidden = append(c.Hidden, secret)
-			return secret
+			return encode(secret)
 		})
-		if hidden {
+	}
+	s = mapCredentials(s, func(field, value string, hidden bool) string {
+		if value = fill(field, value, func(secret string) string { return secret }); hidden {
 			c.Hidden = append(c.Hidden, value)
 		}
 		return value
 	})
-	c.Auth, c.Headers = resolved.Auth, resolved.Headers
+	c.URL = fillURL(s.URL, func(part string, encode func(string) string) string { return fill("url", part, encode) })
+	c.Auth, c.Headers = s.Auth, s.Headers
 	return c, err
 }
 
@@ -85,6 +90,9 @@ func CheckSecretsStay(before, after wire.EndpointSettings) error {
 // secretUses returns the values that refer to a named secret, by their field.
 func secretUses(s wire.EndpointSettings) map[string]string {
 	uses := map[string]string{}
+	if secretReference.MatchString(s.URL) {
+		uses["url"] = s.URL
+	}
 	mapCredentials(s, func(field, value string, _ bool) string {
 		if secretReference.MatchString(value) {
 			uses[field] = value

@@ -33,8 +33,18 @@ func parseURL(field, text string) (*url.URL, error) {
 }
 
 // settleURL checks an endpoint's URL, and moves a user and password in it to Basic auth.
-func settleURL(s *wire.EndpointSettings, namesAuth bool, check URLCheck) error {
+func settleURL(s *wire.EndpointSettings, stored string, namesAuth bool, check URLCheck) error {
 	s.URL = strings.Trim(s.URL, " ")
+	switch {
+	case s.Kind == wire.KindPoll && s.URL != "":
+		return errNotForPolls("url")
+	case s.Kind == wire.KindPoll, s.URL == stored && stored != "": // a stricter guard must not lock an old endpoint's other settings
+		return nil
+	}
+	s.URL = secretReference.ReplaceAllString(s.URL, "{{secret.$1}}")
+	if err := checkURLPlaceholders(s.URL); err != nil {
+		return err
+	}
 	target, err := parseURL("url", s.URL)
 	if err != nil {
 		return err
@@ -48,6 +58,28 @@ func settleURL(s *wire.EndpointSettings, namesAuth bool, check URLCheck) error {
 		s.URL = target.Scheme + "://" + target.Host + RequestTarget(s.URL)
 	}
 	return check("url", target)
+}
+
+// checkURLPlaceholders keeps named secrets out of the host, which the guard must see when the URL is saved.
+func checkURLPlaceholders(text string) error {
+	target := RequestTarget(text)
+	sent, _, _ := strings.Cut(target, "#")
+	switch {
+	case strings.Count(text, "{{") != strings.Count(sent, "{{"):
+		return Invalid("url", "may hold {{secret.NAME}} only in its path and query; put a user and password in auth")
+	case strings.Contains(secretReference.ReplaceAllString(sent, ""), "{{"):
+		return Invalid("url", "holds a placeholder that is not written {{secret.NAME}}; an event's data cannot go in the URL")
+	}
+	return nil
+}
+
+// fillURL percent-encodes each secret, so that it stays one value. In the path, its slashes are kept.
+func fillURL(text string, fill func(text string, encode func(string) string) string) string {
+	path, query, hasQuery := strings.Cut(text, "?")
+	if path = fill(path, func(secret string) string { return strings.ReplaceAll(url.PathEscape(secret), "%2F", "/") }); !hasQuery {
+		return path
+	}
+	return path + "?" + fill(query, url.QueryEscape)
 }
 
 // RequestTarget returns what follows the host in a valid URL, as it was typed.

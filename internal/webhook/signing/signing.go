@@ -1,72 +1,68 @@
-// Package signing has the schemes by which a webhook is signed with HMAC-SHA256.
+// Package signing has the schemes by which a webhook is signed, with HMAC-SHA256 or ed25519.
 package signing
 
 import (
+	"crypto/ed25519"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
-	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// SecretPrefix starts a generated secret.
-const SecretPrefix = "whsec_"
-
 // Message is what is signed.
 type Message struct {
-	DeliveryID, EventType string
-	Body                  []byte
+	DeliveryID, EventID, EventType string
+	Body                           []byte
 }
 
 // Scheme is one way to derive a key and to write the headers.
 type Scheme struct {
-	key func(secret string) ([]byte, error)
+	// standard says that it follows Standard Webhooks: it takes ed25519 keys, and its HMAC secrets are base64.
+	standard bool
 	// sign gets the current key first and, during a rotation, the previous one second.
-	sign func(h http.Header, m Message, timestamp string, keys [][]byte)
+	sign func(h http.Header, m Message, timestamp string, keys []material)
 }
 
 // The schemes of the profiles.
 var (
-	MailingCore = Scheme{keyAsWritten, signMailingCore}
-	Fire        = Scheme{keyAsWritten, signFire}
-	Standard    = Scheme{keyDecoded, signStandard}
+	MailingCore = Scheme{false, signMailingCore}
+	Fire        = Scheme{false, signFire}
+	Standard    = Scheme{true, func(h http.Header, m Message, timestamp string, keys []material) {
+		signStandard(h, "webhook", m.DeliveryID, timestamp, m.Body, keys)
+	}}
+	Svix = Scheme{true, func(h http.Header, m Message, timestamp string, keys []material) {
+		signStandard(h, "svix", m.EventID, timestamp, m.Body, keys)
+	}}
 )
 
-// CheckSecret says why the scheme cannot sign with secret, if it cannot.
-func (s Scheme) CheckSecret(secret string) error {
-	_, err := s.key(secret)
+// TakesEd25519 reports whether the scheme has a form for such signatures.
+func (s Scheme) TakesEd25519() bool { return s.standard }
+
+// Check says why the scheme cannot sign with key, if it cannot.
+func (s Scheme) Check(key Key) error {
+	_, err := s.open(key)
 	return err
 }
 
-// Sign adds the signature's headers to h. It passes by a secret that it cannot use, if there is another.
-func (s Scheme) Sign(h http.Header, m Message, secrets []string, now time.Time) (err error) {
-	var keys [][]byte
-	for _, secret := range secrets {
-		var key []byte
-		if key, err = s.key(secret); err == nil {
-			keys = append(keys, key)
+// Sign adds the signature's headers to h. It passes by a key that it cannot use, if there is another.
+func (s Scheme) Sign(h http.Header, m Message, keys []Key, now time.Time) (err error) {
+	var usable []material
+	for _, key := range keys {
+		var opened material
+		if opened, err = s.open(key); err == nil {
+			usable = append(usable, opened)
 		}
 	}
-	if len(keys) == 0 {
+	if len(usable) == 0 {
 		return err
 	}
-	s.sign(h, m, strconv.FormatInt(now.Unix(), 10), keys)
+	s.sign(h, m, strconv.FormatInt(now.Unix(), 10), usable)
 	return nil
-}
-
-func keyAsWritten(secret string) ([]byte, error) { return []byte(secret), nil }
-
-func keyDecoded(secret string) ([]byte, error) {
-	encoded, ok := strings.CutPrefix(secret, SecretPrefix)
-	key, err := base64.StdEncoding.DecodeString(encoded)
-	if !ok || err != nil {
-		return nil, errors.New("the standard profile needs a secret that is whsec_ followed by base64")
-	}
-	return key, nil
 }
 
 func mac(key []byte, prefix string, body []byte) []byte {
@@ -78,18 +74,20 @@ func mac(key []byte, prefix string, body []byte) []byte {
 
 // Header names are set as receivers' docs spell them, and not in Go's canonical form.
 
-func signMailingCore(h http.Header, m Message, timestamp string, keys [][]byte) {
+func signMailingCore(h http.Header, m Message, timestamp string, keys []material) {
 	signature := append(append(make([]byte, 0, 160), "t="...), timestamp...)
 	for _, key := range keys {
-		signature = hex.AppendEncode(append(signature, ",v1="...), mac(key, timestamp, m.Body))
+		signature = hex.AppendEncode(append(signature, ",v1="...), mac(key.hmac, timestamp, m.Body))
 	}
 	h["X-MailingCore-Signature"] = []string{string(signature)}
 	h["X-MailingCore-Event"] = []string{m.EventType}
 	h["X-MailingCore-Delivery-Id"] = []string{m.DeliveryID}
 }
 
-func signFire(h http.Header, m Message, timestamp string, keys [][]byte) {
-	signature := func(key []byte) []string { return []string{"v1=" + hex.EncodeToString(mac(key, timestamp, m.Body))} }
+func signFire(h http.Header, m Message, timestamp string, keys []material) {
+	signature := func(key material) []string {
+		return []string{"v1=" + hex.EncodeToString(mac(key.hmac, timestamp, m.Body))}
+	}
 	h["X-Fire-Timestamp"] = []string{timestamp}
 	h["X-Fire-Signature"] = signature(keys[len(keys)-1])
 	if len(keys) > 1 {
@@ -97,13 +95,17 @@ func signFire(h http.Header, m Message, timestamp string, keys [][]byte) {
 	}
 }
 
-func signStandard(h http.Header, m Message, timestamp string, keys [][]byte) {
-	id := m.DeliveryID
+func signStandard(h http.Header, brand, id, timestamp string, body []byte, keys []material) {
 	var signatures []string
 	for _, key := range keys {
-		signatures = append(signatures, "v1,"+base64.StdEncoding.EncodeToString(mac(key, id+"."+timestamp, m.Body)))
+		if key.ed25519 == nil {
+			signatures = append(signatures, "v1,"+base64.StdEncoding.EncodeToString(mac(key.hmac, id+"."+timestamp, body)))
+		} else {
+			signed := slices.Concat([]byte(id+"."+timestamp+"."), body)
+			signatures = append(signatures, "v1a,"+base64.StdEncoding.EncodeToString(ed25519.Sign(key.ed25519, signed)))
+		}
 	}
-	h["webhook-id"] = []string{id}
-	h["webhook-timestamp"] = []string{timestamp}
-	h["webhook-signature"] = []string{strings.Join(signatures, " ")}
+	h[brand+"-id"] = []string{id}
+	h[brand+"-timestamp"] = []string{timestamp}
+	h[brand+"-signature"] = []string{strings.Join(signatures, " ")}
 }

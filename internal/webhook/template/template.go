@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/tidwall/gjson"
 )
 
 const (
@@ -101,54 +99,6 @@ func (t *Template) addValue(path string, inString bool) error {
 		t.dataUses++
 	}
 	t.pieces = append(t.pieces, piece{})
-	return nil
-}
-
-// Path is a placeholder that stands for a text.
-type Path string
-
-// The paths of texts.
-const (
-	EventID        Path = "event.id"
-	EventType      Path = "event.type"
-	EventCreatedAt Path = "event.createdAt"
-	DeliveryID     Path = "delivery.id"
-	EndpointID     Path = "endpoint.id"
-	TenantID       Path = "tenantId"
-)
-
-// Values is what one delivery's placeholders stand for. Data and Labels are JSON.
-type Values interface {
-	Text(path Path) string
-	Data() []byte
-	Labels() []byte
-	Label(name string) (string, bool)
-}
-
-func lookup(path string) func(Values) string {
-	root, rest, _ := strings.Cut(path, ".")
-	steps := strings.Split(rest, ".")
-	switch {
-	case slices.Contains([]Path{EventID, EventType, EventCreatedAt, DeliveryID, EndpointID, TenantID}, Path(path)):
-		return func(v Values) string { return string(quote(v.Text(Path(path)))) }
-	case path == "data":
-		return func(v Values) string { return string(v.Data()) }
-	case path == "labels":
-		return func(v Values) string { return string(v.Labels()) }
-	case root == "labels" && rest != "":
-		return func(v Values) string {
-			if value, ok := v.Label(rest); ok {
-				return string(quote(value))
-			}
-			return ""
-		}
-	case root == "data" && !slices.Contains(steps, "") && !strings.ContainsAny(rest, "[]{}"):
-		for i, step := range steps {
-			steps[i] = gjson.Escape(step)
-		}
-		query := strings.Join(steps, ".")
-		return func(v Values) string { return gjson.GetBytes(v.Data(), query).Raw }
-	}
 	return nil
 }
 

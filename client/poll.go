@@ -1,0 +1,24 @@
+package client
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/recapito-dev/recapito/wire"
+)
+
+// Poll takes some of a poll endpoint's due deliveries. Each must be acknowledged within the endpoint's timeout.
+// It is not repeated after a failure, since the deliveries of a lost answer wait for that timeout anyway.
+func (c *Client) Poll(ctx context.Context, id string, in wire.Poll) ([]wire.Polled, error) {
+	answer, err := call[wire.PollAnswer](ctx, c, http.MethodPost, endpointPath(id)+"/poll", in)
+	return answer.Data, err
+}
+
+// Ack makes polled deliveries succeed.
+func (c *Client) Ack(ctx context.Context, id string, deliveryIDs ...string) (wire.Acked, error) {
+	body, err := encode(wire.Ack{DeliveryIDs: append([]string{}, deliveryIDs...)})
+	if err != nil {
+		return wire.Acked{}, err
+	}
+	return send[wire.Acked](ctx, c, request{method: http.MethodPost, path: endpointPath(id) + "/ack", body: body, repeatable: true})
+}
