@@ -113,25 +113,33 @@ func features() {
 	header("Case", "Deliveries a second", "Cost, against the plain case", "Memory, MB")
 	for _, f := range featureCases {
 		if !skipped(f.name) {
-			f.measure("")
+			f.measure(nil)
 		}
 	}
-	for _, scheme := range []string{"http", "socks5"} {
-		if name := "Through a proxy, " + scheme + "://"; !skipped(name) {
-			feature{name, withSettings("")}.measure(scheme)
+	for _, p := range proxies {
+		if !skipped(p.name) {
+			feature{p.name, withSettings("")}.measure(p.start)
 		}
 	}
 }
 
+var proxies = []struct {
+	name  string
+	start func(*rig) (url string)
+}{
+	{"An HTTP proxy (Tinyproxy)", func(r *rig) string { return must(r.OutboundProxy("http")).URL() }},
+	{"A SOCKS5 proxy (Dante)", func(r *rig) string { return must(r.Dante()) }},
+}
+
 // measure gives the plain case a deployment of its own if there is a proxy, since that is for all of one.
-func (f feature) measure(proxyScheme string) {
+func (f feature) measure(startProxy func(*rig) string) {
 	plain := newRig().withStores().withRecapito(1)
 	defer plain.close()
 	r := plain
-	if proxyScheme != "" {
+	if startProxy != nil {
 		r = newRig().withStores()
 		defer r.close()
-		r.withRecapito(1, stack.Settings{"PROXY": must(r.OutboundProxy(proxyScheme)).URL()})
+		r.withRecapito(1, stack.Settings{"PROXY": startProxy(r)})
 	}
 	plain.endpoint("plain", plain.sink.url)
 	l := f.setUp(r, "feature")

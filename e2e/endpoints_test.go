@@ -93,7 +93,7 @@ func TestABadEndpointIsRefusedByFieldAndStoresNothing(t *testing.T) {
 		`"headers":{` + strings.Join(manyHeaders, ",") + `}`: "headers",
 		`"filter":"data.s.replace('', data.s) == ''"`:        "replace",
 		`"filter":"data.total >"`:                            "filter", `"filter":"total > 1"`: "filter", `"filter":"1 + 1"`: "filter", `"filter":"` + strings.Repeat("true && ", 600) + `true"`: "filter",
-		`"bodyTemplate":{"a":"{{secret.A}}"}`: "bodyTemplate", `"bodyTemplate":"{{data.items[0]}}"`: "bodyTemplate",
+		`"bodyTemplate":{"a":"{{secret.A}}"}`: "bodyTemplate", `"bodyTemplate":"{{data.items[first]}}"`: "bodyTemplate",
 		`"bodyTemplate":"` + strings.Repeat("{{data}}", 201) + `"`: "bodyTemplate", `"bodyTemplate":"` + strings.Repeat("x", 1<<16) + `"`: "bodyTemplate",
 	} {
 		tn.call("POST", "/webhooks/endpoints", `{"url":"`+unusedURL+`",`+members+`}`).refuses(400, field)

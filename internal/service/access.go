@@ -99,11 +99,7 @@ func (s *Service) CreateKey(ctx context.Context, tenant string, in wire.NewKey) 
 		return wire.Key{}, webhook.Conflict("key", "is already in use; leave it out to have one generated")
 	}
 	if key.EndpointID != "" {
-		_, endpoint, err := s.find(ctx, tenant, key.EndpointID)
-		if err != nil {
-			return wire.Key{}, err
-		}
-		if err := checkPolled(endpoint); err != nil {
+		if _, err := s.findPolled(ctx, tenant, key.EndpointID); err != nil {
 			return wire.Key{}, err
 		}
 	}

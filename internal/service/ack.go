@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,14 +16,29 @@ import (
 
 // Ack makes successes of the attempts that the endpoint's pollers have. It is safe to repeat.
 func (s *Service) Ack(ctx context.Context, caller Caller, tenant, id string, in wire.Ack) (acked wire.Acked, err error) {
-	var succeeded map[webhook.ID]bool
-	err = s.withPollEndpoint(ctx, caller, tenant, id, func(endpoint *webhook.Endpoint) error {
-		deliveries, err := parseAck(in)
-		if err == nil {
-			succeeded, err = s.ack(ctx, endpoint, deliveries)
+	if err := s.checkPoller(ctx, caller, id); err != nil {
+		return acked, err
+	}
+	rows, err := s.rowsToAck(ctx, tenant, id, in)
+	if err != nil {
+		return acked, err
+	}
+	var successes []*store.Record
+	succeeded := map[webhook.ID]bool{}
+	for _, row := range rows {
+		if succeeded[row.ID] = row.Status == wire.Succeeded || row.IsHeld(); row.IsHeld() {
+			successes = append(successes, pollRecord(row.Row, webhook.Outcome{StartedAt: row.PolledAt, FinishedAt: time.Now()}))
 		}
-		return err
-	})
+	}
+	if len(successes) > 0 {
+		err = s.acks.Do(ctx, successes, len(successes))
+	}
+	if err == nil && slices.ContainsFunc(rows, store.PolledRow.HasExpired) { // its timeout may have been recorded first
+		rows, err = s.rowsToAck(ctx, tenant, id, in)
+		for _, row := range rows {
+			succeeded[row.ID] = row.Status == wire.Succeeded
+		}
+	}
 	for _, text := range in.DeliveryIDs {
 		if delivery, _ := webhook.ParseID(text); succeeded[delivery] {
 			acked.Acknowledged = append(acked.Acknowledged, text)
@@ -33,28 +49,34 @@ func (s *Service) Ack(ctx context.Context, caller Caller, tenant, id string, in 
 	return acked, err
 }
 
-func (s *Service) ack(ctx context.Context, endpoint *webhook.Endpoint, deliveries []webhook.ID) (succeeded map[webhook.ID]bool, err error) {
-	rows, err := s.db.RunQueue.PolledRows(ctx, deliveries)
+// rowsToAck returns those of the deliveries that are the endpoint's.
+func (s *Service) rowsToAck(ctx context.Context, tenant, id string, in wire.Ack) (rows []store.PolledRow, err error) {
+	permit, err := s.polling.Enter(ctx, tenant, 1)
 	if err != nil {
 		return nil, err
 	}
-	rows = slices.DeleteFunc(rows, func(r store.PolledRow) bool { return r.EndpointKey != endpoint.Key })
-	var successes []*store.Record
-	succeeded = map[webhook.ID]bool{}
-	for _, row := range rows {
-		if succeeded[row.ID] = row.Status == wire.Succeeded || row.IsHeld(); row.IsHeld() {
-			successes = append(successes, pollRecord(row.Row, endpoint, webhook.Outcome{StartedAt: row.PolledAt, FinishedAt: time.Now()}))
-		}
+	defer permit.Leave()
+	deliveries, invalid := parseAck(in)
+	if rows, err = s.db.RunQueue.PolledRows(ctx, deliveries); err != nil {
+		return nil, err
 	}
-	if err := recordPolls(ctx, s.db, s.notify, successes); err != nil || !slices.ContainsFunc(rows, store.PolledRow.HasExpired) {
-		return succeeded, err
+	rows = slices.DeleteFunc(rows, func(r store.PolledRow) bool {
+		return r.Event.Tenant != tenant || r.EndpointID != id || r.Endpoint() == nil || !r.Endpoint().IsPolled()
+	})
+	if len(rows) == 0 { // the endpoint may be what is wrong
+		_, err = s.findPolled(ctx, tenant, id)
 	}
-	// A timeout may have been recorded first.
-	rows, err = s.db.RunQueue.PolledRows(ctx, deliveries)
-	for _, row := range rows {
-		succeeded[row.ID] = succeeded[row.ID] && row.Status == wire.Succeeded
-	}
-	return succeeded, err
+	return rows, cmp.Or(err, invalid)
+}
+
+// flushAcks commits the acknowledgements that have arrived together.
+func (s *Service) flushAcks(acks [][]*store.Record) error {
+	records := slices.Concat(acks...)
+	slices.SortFunc(records, func(a, b *store.Record) int { return a.Delivery.ID.Compare(b.Delivery.ID) })
+	records = slices.CompactFunc(records, func(a, b *store.Record) bool {
+		return a.Delivery.ID == b.Delivery.ID && a.Delivery.Attempts == b.Delivery.Attempts
+	})
+	return recordPolls(context.Background(), s.db, s.notify, records)
 }
 
 func parseAck(in wire.Ack) (deliveries []webhook.ID, err error) {
@@ -88,8 +110,8 @@ func ExpirePolls(ctx context.Context, db *store.Store, notify func(protocol.Noti
 	}
 	var timeouts []*store.Record
 	for _, row := range rows {
-		if endpoint := row.Endpoint(); endpoint != nil && row.HasExpired() {
-			timeouts = append(timeouts, pollRecord(row.Row, endpoint, webhook.Outcome{
+		if row.Endpoint() != nil && row.HasExpired() {
+			timeouts = append(timeouts, pollRecord(row.Row, webhook.Outcome{
 				StartedAt: row.PolledAt, FinishedAt: row.ExpiresAt, ErrorCode: wire.Timeout,
 				ErrorMessage: fmt.Sprintf("it was polled, and not acknowledged within %v", row.ExpiresAt.Sub(row.PolledAt)),
 			}))
@@ -101,8 +123,8 @@ func ExpirePolls(ctx context.Context, db *store.Store, notify func(protocol.Noti
 	return len(expired) == maxPollSize, db.RunQueue.DropPolls(ctx, expired)
 }
 
-func pollRecord(row *store.Row, endpoint *webhook.Endpoint, outcome webhook.Outcome) *store.Record {
-	return &store.Record{Delivery: &row.Delivery, Outcome: outcome, Decision: webhook.Decide(&row.Delivery, endpoint, outcome)}
+func pollRecord(row *store.Row, outcome webhook.Outcome) *store.Record {
+	return &store.Record{Delivery: &row.Delivery, Outcome: outcome, Decision: webhook.Decide(&row.Delivery, row.Endpoint(), outcome)}
 }
 
 func recordPolls(ctx context.Context, db *store.Store, notify func(protocol.Notification), records []*store.Record) error {

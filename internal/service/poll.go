@@ -19,69 +19,58 @@ const (
 )
 
 // pollLimits count calls to the database. They leave it connections for publishes, however many polls come at once.
-var pollLimits = admission.Limits{Whole: 4, Share: 3, Largest: 1, Queued: 10_000, Patience: gatePatience}
+var pollLimits = admission.Limits{Whole: 3, Share: 2, Largest: 1, Queued: 10_000, Patience: gatePatience}
 
-// withPollEndpoint calls use with the endpoint as it is now, if the caller may still poll it.
-func (s *Service) withPollEndpoint(ctx context.Context, caller Caller, tenant, id string, use func(*webhook.Endpoint) error) error {
-	permit, err := s.polling.Enter(ctx, tenant, 1)
-	if err != nil {
-		return err
-	}
-	defer permit.Leave()
+func (s *Service) checkPoller(ctx context.Context, caller Caller, id string) error {
 	switch {
-	case caller.IsPortal():
-		err = webhook.Forbidden("a portal link cannot poll; use a key with the scope %s", wire.ScopePoll)
 	case caller.IsAdmin():
+		return nil
+	case caller.IsPortal():
+		return webhook.Forbidden("a portal link cannot poll; use a key with the scope %s", wire.ScopePoll)
 	case caller.Key.EndpointID != "" && caller.Key.EndpointID != id:
-		err = webhook.Forbidden("this key is for the endpoint %s alone", caller.Key.EndpointID)
-	default:
-		_, err = s.holder(ctx, caller.Key.Hash) // it may have been revoked while its poll waited
+		return webhook.Forbidden("this key is for the endpoint %s alone", caller.Key.EndpointID)
 	}
-	if err != nil {
-		return err
-	}
-	_, endpoint, err := s.find(ctx, tenant, id)
-	if err != nil {
-		return err
-	}
-	if err := checkPolled(endpoint); err != nil {
-		return err
-	}
-	return use(endpoint)
+	_, err := s.holder(ctx, caller.Key.Hash) // it may have been revoked while its poll waited
+	return err
 }
 
-func checkPolled(endpoint *webhook.Endpoint) error {
+func (s *Service) findPolled(ctx context.Context, tenant, id string) (*webhook.Endpoint, error) {
+	_, endpoint, err := s.find(ctx, tenant, id)
 	switch {
+	case err != nil:
+		return nil, err
 	case endpoint.Unreadable:
-		return webhook.Conflict("", "%s", webhook.UnreadableReason)
+		return nil, webhook.Conflict("", "%s", webhook.UnreadableReason)
 	case !endpoint.IsPolled():
-		return webhook.Conflict("", `the endpoint %s is sent its webhooks; to poll, create one with "kind": "poll"`, endpoint.ID)
+		return nil, webhook.Conflict("", `the endpoint %s is sent its webhooks; to poll, create one with "kind": "poll"`, id)
 	}
-	return nil
+	return endpoint, nil
+}
+
+// poll is one call's state.
+type poll struct {
+	*Service
+	caller     Caller
+	tenant, id string
+	limit      int
+	// woken is set by the first look, and leave undoes that.
+	woken loop.Signal
+	leave func()
 }
 
 // Poll gives the caller some of an endpoint's due deliveries, and waits for one if it is asked to. Each is then an attempt.
 func (s *Service) Poll(ctx context.Context, caller Caller, tenant, id string, in wire.Poll) (answer wire.PollAnswer, err error) {
-	limit, wait := webhook.ValueOr(in.Max, defaultPollSize), time.Duration(in.WaitMs)*time.Millisecond
+	p := &poll{Service: s, caller: caller, tenant: tenant, id: id, limit: webhook.ValueOr(in.Max, defaultPollSize), leave: func() {}}
+	defer func() { p.leave() }()
 	switch {
-	case limit < 1 || limit > maxPollSize:
-		return answer, webhook.Invalid("max", "is %d; it must be from 1 to %d", limit, maxPollSize)
+	case p.limit < 1 || p.limit > maxPollSize:
+		return answer, webhook.Invalid("max", "is %d; it must be from 1 to %d", p.limit, maxPollSize)
 	case in.WaitMs < 0 || in.WaitMs > int(maxPollWait.Milliseconds()):
 		return answer, webhook.Invalid("waitMs", "is %d; it must be from 0 to %d", in.WaitMs, maxPollWait.Milliseconds())
 	}
-	var woken loop.Signal
-	leave := func() {}
-	defer func() { leave() }()
-	for over := time.After(wait); ; {
+	for over := time.After(time.Duration(in.WaitMs) * time.Millisecond); ; {
 		var nextDue time.Time
-		err = s.withPollEndpoint(ctx, caller, tenant, id, func(endpoint *webhook.Endpoint) (err error) {
-			if woken == nil && wait > 0 { // before the look, so that no change falls between
-				woken, leave = s.waiters.join(endpoint.Key)
-			}
-			answer.Data, nextDue, err = s.take(ctx, endpoint, limit)
-			return err
-		})
-		if err != nil || len(answer.Data) > 0 || wait == 0 {
+		if answer.Data, nextDue, err = p.look(ctx); err != nil || len(answer.Data) > 0 || in.WaitMs == 0 {
 			return answer, err
 		}
 		var due <-chan time.Time
@@ -89,7 +78,7 @@ func (s *Service) Poll(ctx context.Context, caller Caller, tenant, id string, in
 			due = time.After(time.Until(nextDue))
 		}
 		select {
-		case <-woken:
+		case <-p.woken:
 		case <-due:
 		case <-over:
 			return answer, nil
@@ -101,16 +90,34 @@ func (s *Service) Poll(ctx context.Context, caller Caller, tenant, id string, in
 	}
 }
 
-// take fails at once the attempts whose requests cannot be built.
-func (s *Service) take(ctx context.Context, endpoint *webhook.Endpoint, limit int) (requests []wire.Polled, nextDue time.Time, err error) {
-	rows, nextDue, err := s.db.RunQueue.Poll(ctx, endpoint, limit)
+// look takes what is due. It fails at once the attempts whose requests cannot be built.
+func (p *poll) look(ctx context.Context) (requests []wire.Polled, nextDue time.Time, err error) {
+	permit, err := p.polling.Enter(ctx, p.tenant, 1)
+	if err != nil {
+		return nil, nextDue, err
+	}
+	defer permit.Leave()
+	if err := p.checkPoller(ctx, p.caller, p.id); err != nil {
+		return nil, nextDue, err
+	}
+	endpoint, err := p.findPolled(ctx, p.tenant, p.id)
+	if err != nil {
+		return nil, nextDue, err
+	}
+	if p.woken == nil { // before the rows are read, so that no change falls between
+		p.woken, p.leave = p.waiters.join(endpoint.Key)
+	}
+	rows, nextDue, err := p.db.RunQueue.Poll(ctx, endpoint, p.limit)
 	var failures []*store.Record
 	for _, row := range rows {
-		if request, failed := egress.ForPoller(&row.Delivery, endpoint, row.Tenant.Secrets); failed.ErrorCode == "" {
+		if row.Endpoint() == nil {
+			continue // it has just been deleted
+		}
+		if request, failed := egress.ForPoller(&row.Delivery, row.Endpoint(), row.Tenant.Secrets); failed.ErrorCode == "" {
 			requests = append(requests, request)
 		} else {
-			failures = append(failures, pollRecord(row, endpoint, failed))
+			failures = append(failures, pollRecord(row, failed))
 		}
 	}
-	return requests, nextDue, cmp.Or(err, recordPolls(ctx, s.db, s.notify, failures))
+	return requests, nextDue, cmp.Or(err, recordPolls(ctx, p.db, p.notify, failures))
 }

@@ -10,6 +10,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/recapito-dev/recapito/internal/admission"
+	"github.com/recapito-dev/recapito/internal/batch"
 	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -39,6 +40,7 @@ type Service struct {
 
 	polling *admission.Gate
 	waiters *waiters
+	acks    batch.Group[[]*store.Record]
 }
 
 // Coordinator is this process's part in the delivery protocol.
@@ -58,6 +60,7 @@ func New(db *store.Store, coordinator Coordinator, settings Settings) *Service {
 	}
 	s.keys, _ = lru.New[[sha256.Size]byte, cachedKey](cachedKeys) // fails only for a size below 1
 	s.small, s.large = s.newCommitter(smallLimits, 1), s.newCommitter(largeLimits, int(largeLimits.Whole/largeLimits.Share))
+	s.acks = batch.Group[[]*store.Record]{Flush: s.flushAcks, OneToBlame: store.IsRowFault, Flushers: 1, MaxWeight: maxPollSize}
 	return s
 }
 

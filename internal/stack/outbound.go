@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 )
 
 // ProxyPassword is that of the user recapito, at every OutboundProxy.
@@ -49,4 +50,21 @@ func (p *OutboundProxy) Start() error {
 		return err
 	}
 	return p.AwaitPort(p.Address)
+}
+
+// Dante starts another SOCKS5 proxy, without credentials, and returns its URL. It is for measuring: MicroSocks copies 1 KiB
+// at a time, and the rest of a longer request then waits 40 ms for an acknowledgement.
+func (s *Stack) Dante() (url string, err error) {
+	address, file := FreeAddress(), filepath.Join(s.Dir, "danted.conf")
+	const anyone = " pass { from: 127.0.0.0/8 to: 127.0.0.0/8 }\n"
+	config := "internal: 127.0.0.1 port = " + portOf(address) + "\nexternal: 127.0.0.1\nclientmethod: none\nsocksmethod: none\nclient" + anyone + "socks" + anyone
+	path, err := Find("danted", "dante-server")
+	if err := errors.Join(err, os.WriteFile(file, []byte(config), 0o600)); err != nil {
+		return "", err
+	}
+	process, err := s.start(exec.Command(path, "-f", file, "-p", filepath.Join(s.Dir, "danted.pid")), syscall.SIGTERM)
+	if err != nil {
+		return "", err
+	}
+	return "socks5://" + address, process.AwaitPort(address)
 }

@@ -10,10 +10,6 @@ import (
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
-// smallTask is the most attempts whose events are loaded in the claim's own round trip. That looks each
-// delivery up again, which for a larger task would cost more than a second round trip.
-const smallTask = 32
-
 // Claim gives a task to a worker, unless it was claimed before. It returns the filled rows of the attempts that may be
 // made: none if the task is of a past term or the queue is paused, and never one that has been recorded or ended.
 // A claim that a database crash forgets only makes its attempts happen again, so it does not wait for the disk.
@@ -30,14 +26,9 @@ func (s *RunQueue) Claim(ctx context.Context, task protocol.Task, worker webhook
 			task.ID, worker, packAttempts(task.AttemptIDs())).Into(&claimed),
 		db.ThenRead, // see StartTerm
 		db.Query("SELECT term = $1 AND NOT paused FROM deployment", task.Term).Into(&current),
-		loadRows(deliveries, &rows),
 	}
-	var parts *rowParts
-	if s.db.IsPostgres() && len(deliveries) <= smallTask {
-		parts = &rowParts{versions: map[string]webhook.ID{}}
-		statements = append(statements, parts.ofDeliveries(deliveries, eventColumns)...)
-	}
-	if err := s.db.WithoutSync().Write(ctx, "claim a task", statements...); err != nil || claimed.IsZero() {
+	loading, parts := s.loadRowsWithParts(deliveries, &rows)
+	if err := s.db.WithoutSync().Write(ctx, "claim a task", append(statements, loading...)...); err != nil || claimed.IsZero() {
 		return nil, false, err
 	}
 	rows = slices.DeleteFunc(rows, func(r *Row) bool { return !current || !r.Status.Unfinished() || r.Attempts != made[r.ID] })

@@ -26,6 +26,19 @@ func (p *rowParts) ofDeliveries(deliveries []webhook.ID, columns string) []db.St
 	}
 }
 
+// fewRows is the most whose parts are loaded in their own round trip. That looks each delivery up again,
+// which for more of them would cost more than a second round trip.
+const fewRows = 32
+
+// loadRowsWithParts is loadRows. The parts are nil if fillFrom had better load them.
+func (s *RunQueue) loadRowsWithParts(deliveries []webhook.ID, rows *[]*Row) (statements []db.Statement, parts *rowParts) {
+	if s.db.IsPostgres() && len(deliveries) <= fewRows {
+		parts = &rowParts{versions: map[string]webhook.ID{}}
+		statements = parts.ofDeliveries(deliveries, eventColumns)
+	}
+	return append(statements, loadRows(deliveries, rows)), parts
+}
+
 // fill gives rows their events, formats and current tenants, reading each once. It drops a row that has just been
 // erased with its endpoint. Any other whose event or format is missing is marked as damaged, so that its attempts fail.
 func (s *Log) fill(ctx context.Context, rows []*Row) ([]*Row, error) {

@@ -30,7 +30,7 @@ func (r PolledRow) HasExpired() bool { return r.IsHeld() && r.ExpiresAt.Before(t
 // Poll takes due deliveries that no poller has, and returns them filled, oldest first. If there are none, nextDue is when
 // one will be; it is zero if only a commit can change that. Like a claim, a poll does not wait for the disk.
 func (s *RunQueue) Poll(ctx context.Context, endpoint *webhook.Endpoint, limit int) (rows []*Row, nextDue time.Time, err error) {
-	var taken []protocol.Candidate
+	var parts *rowParts
 	err = s.db.WithoutSync().Transact(ctx, "take deliveries for a poller", func(run db.Runner) error {
 		var paused bool
 		var unacknowledged int
@@ -43,22 +43,29 @@ func (s *RunQueue) Poll(ctx context.Context, endpoint *webhook.Endpoint, limit i
 			return err
 		}
 		now := time.Now()
+		var taken []protocol.Candidate
 		taken, nextDue = choose(found, endpoint.MaxConcurrency()-unacknowledged, now)
 		type row = protocol.Candidate
-		ids := db.IDs("id", taken, func(c row) webhook.ID { return c.Delivery })
-		return run(ctx, db.Bulk("INSERT INTO polls (delivery_id, endpoint_key, polled_at, expires_at, attempts, ordering_group) SELECT * FROM input", ids,
+		deliveries := make([]webhook.ID, len(taken))
+		for i, c := range taken {
+			deliveries[i] = c.Delivery
+		}
+		insert := db.Bulk("INSERT INTO polls (delivery_id, endpoint_key, polled_at, expires_at, attempts, ordering_group) SELECT * FROM input",
+			db.IDs("id", deliveries, itself),
 			db.IDs("endpoint_key", taken, func(row) webhook.ID { return endpoint.Key }),
 			db.Times("polled_at", taken, func(row) time.Time { return now }),
 			db.Times("expires_at", taken, func(row) time.Time { return webhook.CeilMilli(now.Add(endpoint.Timeout())) }),
 			db.Numbers("attempts", taken, func(c row) int { return c.Attempts }),
-			db.Texts("ordering_group", taken, func(c row) string { return c.OrderingGroup })),
-			rowsInto(db.Bulk(selectRows+"input i"+withRows, ids), &rows))
+			db.Texts("ordering_group", taken, func(c row) string { return c.OrderingGroup }))
+		var loading []db.Statement
+		loading, parts = s.loadRowsWithParts(deliveries, &rows)
+		return run(ctx, append(loading, insert)...)
 	})
 	if err != nil || len(rows) == 0 {
 		return nil, nextDue, err
 	}
 	slices.SortFunc(rows, byID)
-	rows, err = s.log.fill(ctx, rows)
+	rows, err = s.log.fillFrom(ctx, rows, parts)
 	return rows, nextDue, err
 }
 
