@@ -39,7 +39,7 @@ func overTLS(mutual bool) func(*rig, string) load {
 		} else {
 			config.ClientAuth = tls.NoClientCert
 		}
-		r.endpoint(tenant, r.sink.listenTLS(config), `"tls":`+string(must(json.Marshal(settings))))
+		r.endpoint(tenant, r.sink.listenTLS(config), `"tls":`+string(must(json.Marshal(settings)))) //nolint:gosec // a throwaway key
 		return load{}
 	}
 }

@@ -44,7 +44,7 @@ func (c *Listen) poll(ctx context.Context) error {
 		refusal, refused := errors.AsType[*wire.Error](err)
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // it was stopped
 		case err != nil && (!reached || refused && refusal.StatusCode < http.StatusInternalServerError && refusal.StatusCode != http.StatusTooManyRequests):
 			return err
 		case err != nil && !failing:

@@ -107,7 +107,7 @@ func endpointPatch(form url.Values) (webhook.EndpointPatch, error) {
 	patch, objects := webhook.EndpointPatch{}, map[string]webhook.EndpointPatch{}
 	for _, s := range endpointSections() {
 		for _, f := range s.Fields {
-			if f.AuthType != "" && f.AuthType != form.Get("auth.type") || f.OnlyHTTP && form.Get("kind") == wire.KindPoll {
+			if f.isHidden(form) {
 				continue
 			}
 			value, err := f.json(strings.TrimSpace(strings.ReplaceAll(form.Get(f.Name), "\r\n", "\n")))
@@ -137,6 +137,10 @@ func endpointPatch(form url.Values) (webhook.EndpointPatch, error) {
 		}
 	}
 	return patch, nil
+}
+
+func (f *field) isHidden(form url.Values) bool {
+	return f.AuthType != "" && f.AuthType != form.Get("auth.type") || f.OnlyHTTP && form.Get("kind") == wire.KindPoll
 }
 
 func (f *field) json(text string) (jsontext.Value, error) {

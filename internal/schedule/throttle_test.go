@@ -92,7 +92,7 @@ func TestABurstGetsThroughEachKindOfLimiter(t *testing.T) {
 
 func TestSlowerAndFasterLimitsAreFound(t *testing.T) {
 	for _, c := range []struct{ rate, events int }{{1, 10}, {1, 200}, {3, 300}, {100, 5000}} {
-		took, _, dead := throttled(t, c.events, window(c.rate, false), 10*time.Millisecond, 0)
+		took, _, dead := throttled(t, c.events, bucket(float64(c.rate), float64(c.rate)), 10*time.Millisecond, 0)
 		assert.Zero(t, dead, c)
 		assert.Less(t, took.Seconds(), float64(2*c.events/c.rate+30), c)
 	}
