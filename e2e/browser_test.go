@@ -226,6 +226,40 @@ func TestFromAnEmptyConsoleToAMendedWebhook(t *testing.T) {
 	b.shoot("reference")
 }
 
+func TestAPollEndpointAndABankInABrowser(t *testing.T) {
+	tn, b := begin(t), newBrowser(t)
+	query := "?tenant=" + tn.Tenant
+	b.signIn(tn, "/console/new-endpoint"+query)
+	for name, value := range map[string]string{"url": "typed before the kind was chosen", "kind": "poll", "id": "warehouse", "profile": "svix", "signing": "ed25519"} {
+		b.fill(name, value)
+	}
+	b.until(`!document.getElementById("url").checkVisibility() && !document.getElementById("tls.ca").checkVisibility()`)
+	b.press("Create the endpoint")
+	b.sees("recapito listen --poll warehouse")
+	before := tn.state("warehouse")
+	b.sees(*before.PublicKey)
+	b.shoot("poll-endpoint")
+	b.press("Edit")
+	b.until(`!document.getElementById("url").checkVisibility()`)
+	b.shoot("poll-form")
+	b.press("Save")
+	b.sees("Saved.")
+	require.Equal(t, before.EndpointSettings, tn.state("warehouse").EndpointSettings)
+	require.Equal(t, before.PublicKey, tn.state("warehouse").PublicKey)
+
+	soon := must(stack.NewCertificate("soon", nil, time.Now().AddDate(0, 0, 20)))(t)
+	bank := tn.endpoint("https://127.0.0.1:1/hooks", tlsSettings(t, soon, soon), `"successStatuses":[302]`, `"events":["none"]`)
+	b.do(chromedp.Navigate(tn.URL + "/console/endpoints/" + bank.ID + "/edit" + query))
+	b.shoot("bank-form")
+	b.press("Save")
+	b.sees("client certificate expires on")
+	b.shoot("bank")
+	require.Equal(t, bank.EndpointSettings, tn.state(bank.ID).EndpointSettings)
+	b.press("Endpoints")
+	b.sees("Polled by its receiver")
+	b.shoot("expiring")
+}
+
 func TestAsynqmonInABrowser(t *testing.T) {
 	t.Parallel()
 	tn, b, s := deploy(t, nil).tenant(t), newBrowser(t), failingSink(t, 500)
