@@ -66,7 +66,9 @@ func TestNamedSecretsAreResolvedAtEachAttempt(t *testing.T) {
 
 func TestASecretInTheURLIsSentAndNeverShown(t *testing.T) {
 	const secret = "T01/B02/a+b c?&#"
-	tn, s := begin(t), newSink(t, func(w http.ResponseWriter, h hit) { http.Redirect(w, h.Request, h.RequestURI, http.StatusFound) })
+	tn, s := begin(t), newSink(t, func(w http.ResponseWriter, h hit) {
+		http.Redirect(w, h.Request, h.RequestURI+"&next="+url.QueryEscape(h.RequestURI), http.StatusFound)
+	})
 	endpoint := tn.endpoint(s.URL+"/services/{{ secret.HOOK }}?key={{secret.HOOK}}", oneAttempt, `"successStatuses":[302]`)
 	require.Contains(t, *tn.ends(tn.send(), wire.DeadLetter).ErrorMessage, "url needs the secret HOOK")
 	must(tn.PutSecret(t.Context(), "HOOK", secret))(t)
@@ -75,7 +77,7 @@ func TestASecretInTheURLIsSentAndNeverShown(t *testing.T) {
 	require.Equal(t, url.Values{"key": {secret}}, s.got()[0].URL.Query())
 	require.Equal(t, s.URL+"/services/{{secret.HOOK}}?key={{secret.HOOK}}", d.Attempts[0].URL)
 	path := "/webhooks/endpoints/" + endpoint.ID
-	require.NotContains(t, tn.call("GET", "/webhooks/deliveries/"+d.ID, "").body+tn.call("POST", path+"/dry-run", `{"type":"a","data":1}`).is(200).body, "B02/")
+	require.NotContains(t, tn.call("GET", "/webhooks/deliveries/"+d.ID, "").body+tn.call("POST", path+"/dry-run", `{"type":"a","data":1}`).is(200).body, "B02%")
 
 	for _, bad := range []string{s.URL + "/{{data.id}}", s.URL + "/{{secret.A", "http://{{secret.A}}/", "http://a:{{secret.A}}@127.0.0.1/", s.URL + "/#{{secret.A}}"} {
 		tn.call("PATCH", path, `{"url":"`+bad+`"}`).refuses(400, "{{secret.NAME}}")
@@ -84,6 +86,8 @@ func TestASecretInTheURLIsSentAndNeverShown(t *testing.T) {
 	portal := tn.as(link.URL[strings.Index(link.URL, "token=")+len("token="):], "")
 	portal.call("POST", "/webhooks/endpoints", `{"url":"`+s.URL+`/{{secret.HOOK}}"}`).refuses(403, "url")
 	portal.call("PATCH", path, `{"url":"`+s.URL+`/mine/{{secret.HOOK}}"}`).refuses(403, "url")
+	tn.patch(endpoint.ID, `"url":"https://127.0.0.1:1/{{secret.HOOK}}"`)
+	portal.call("PATCH", path, "{"+tlsSettings(t, certificate(t, "mine", nil), nil)+"}").refuses(403, "tls")
 	portal.patch(endpoint.ID, `"description":"this may change"`)
 }
 
@@ -91,7 +95,7 @@ func TestContentTypeMayBeAnotherJSONType(t *testing.T) {
 	const cloudEvents = "application/cloudevents+json; charset=UTF-8"
 	tn, s := begin(t), newSink(t)
 	endpoint := tn.endpoint(s.URL, `"headers":{"content-type":"`+cloudEvents+`"}`)
-	tn.patch(endpoint.ID, `"description":"its masked value stays"`)
+	require.Equal(t, cloudEvents, tn.patch(endpoint.ID, `"url":"`+strings.Replace(s.URL, "127.0.0.1", "localhost", 1)+`"`).Headers["content-type"], "it is no credential")
 	tn.send()
 	require.Equal(t, []string{cloudEvents}, s.await(1)[0].Header.Values("Content-Type"))
 	for _, untrue := range []string{"text/plain", "application/json; charset=utf-16", "json", ""} {
@@ -156,6 +160,21 @@ func TestOAuth2Tokens(t *testing.T) {
 			require.Len(t, tokens.got(), 4)
 		})
 	}
+
+	t.Run("one payload that is forbidden does not stop renewals", func(t *testing.T) {
+		var lapsed atomic.Bool
+		tn, s := d.tenant(t), newSink(t, func(w http.ResponseWriter, h hit) {
+			if h.field("data").Raw == "403" || lapsed.Load() && h.Header.Get("Authorization") != "Bearer access-token-3" {
+				w.WriteHeader(http.StatusForbidden)
+			}
+		})
+		tn.endpoint(s.URL, oauthVia(newSink(t, issueTokens(3600))), oneAttempt)
+		tn.ends(tn.send(), wire.Succeeded)
+		tn.ends(tn.publish("a", "403").Deliveries[0].ID, wire.DeadLetter)
+		tn.ends(tn.send(), wire.Succeeded)
+		lapsed.Store(true)
+		tn.ends(tn.send(`"deliverAt":"`+wire.Time(time.Now().Add(1100*time.Millisecond)).String()+`"`), wire.Succeeded)
+	})
 
 	t.Run("each way to write a token", func(t *testing.T) {
 		for _, answer := range []string{

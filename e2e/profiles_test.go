@@ -157,6 +157,10 @@ func TestEd25519(t *testing.T) {
 			require.Nil(t, shared.PublicKey)
 			require.NoError(t, verifies(next(), shared.Secret))
 			require.True(t, verifiesPublicly(t, next(), brand, second), "the receiver has a day to change")
+			require.Equal(t, second, *tn.patch(endpoint.ID, `"signing":"ed25519"`).PublicKey, "to go back is to undo")
+			require.Empty(t, tn.patch(endpoint.ID, `"signing":"hmac"`).Secret)
+			require.NoError(t, verifies(next(), shared.Secret))
+			tn.call("POST", "/webhooks/endpoints", `{"url":"`+s.URL+`","secret":"`+imported+`"}`).refuses(400, "signing")
 		})
 	}
 }

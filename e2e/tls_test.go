@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -148,7 +149,11 @@ func TestTheConsoleTakesTLSSettingsAndWarnsBeforeTheyExpire(t *testing.T) {
 	form.Del("timeoutMs")
 	s.post("/console/new-endpoint"+query, form).is(200)
 	form.Set("tls.clientKey", wire.Mask)
+	form.Set("updatedAt", regexp.MustCompile(`name="updatedAt" value="(.*?)"`).FindStringSubmatch(s.get("/console/endpoints/bank/edit" + query).body)[1])
 	s.post("/console/endpoints/bank/edit"+query, form).is(303)
+	form.Del("tls.clientCert")
+	form.Del("tls.clientKey")
+	require.Contains(t, s.post("/console/endpoints/bank/edit"+query, form).is(409).body, "since this form was opened")
 	require.Equal(t, "soon", *tn.ends(tn.send(), wire.Succeeded).ResponseBody)
 	pages := []string{"/console/", "/console/endpoints", "/console/endpoints/bank"}
 	for _, page := range pages {

@@ -81,7 +81,7 @@ func (c *console) editEndpoint(v *visit) error {
 func (c *console) saveEndpoint(v *visit) error {
 	patch, err := endpointPatch(v.request.PostForm)
 	var saved wire.Endpoint
-	if err == nil {
+	if err = cmp.Or(err, c.checkFormIsFresh(v)); err == nil {
 		saved, err = c.service.EditEndpoint(v.ctx(), v.Caller, v.Tenant, v.id(), patch)
 	}
 	if err != nil {
@@ -91,6 +91,15 @@ func (c *console) saveEndpoint(v *visit) error {
 		return c.showEndpoint(v, saved.ID, endpointPage{NewSecret: saved.Secret}, "", nil)
 	}
 	return v.backToEndpoint(nil)
+}
+
+// checkFormIsFresh keeps an old form from undoing a later change. A client key that it removed could not be had back.
+func (c *console) checkFormIsFresh(v *visit) error {
+	current, err := c.service.EndpointAtAGlance(v.ctx(), v.Tenant, v.id())
+	if opened := v.Field("updatedAt"); err == nil && opened != "" && opened != current.UpdatedAt.String() {
+		return webhook.Conflict("", "The endpoint has been changed since this form was opened. Open it again, to see how it is now.")
+	}
+	return err
 }
 
 func (v *visit) backToEndpoint(err error) error {

@@ -17,18 +17,19 @@ import (
 )
 
 type formPage struct {
-	ID       string // empty for a new endpoint
-	Kind     string // of an endpoint that exists
-	Sections []section
-	Refused  bool
-	Problem  string // a fault that belongs to no field
+	ID string // empty for a new endpoint
+	// Kind and UpdatedAt are those of an endpoint that exists, when the form was opened.
+	Kind, UpdatedAt string
+	Sections        []section
+	Refused         bool
+	Problem         string // a fault that belongs to no field
 }
 
 func blankEndpointForm() url.Values { return url.Values{"isActive": {"on"}} }
 
 // showForm shows a refusal beside the field that it names.
 func (v *visit) showForm(id string, values url.Values, err error) error {
-	page, status, title := formPage{ID: id, Kind: values.Get("kind"), Sections: endpointSections()}, http.StatusOK, "New endpoint"
+	page, status, title := formPage{ID: id, Kind: values.Get("kind"), UpdatedAt: values.Get("updatedAt"), Sections: endpointSections()}, http.StatusOK, "New endpoint"
 	if id != "" {
 		title = "Edit endpoint"
 	}
@@ -72,7 +73,7 @@ func endpointFormValues(e wire.Endpoint) (url.Values, error) {
 	}
 	profile.UnsetDefaults(&e.EndpointSettings)
 	encoded, err := json.Marshal(e.EndpointSettings, webhook.Verbatim, json.Deterministic(true))
-	values := url.Values{}
+	values := url.Values{"updatedAt": {e.UpdatedAt.String()}}
 	for _, s := range endpointSections() {
 		for _, f := range s.Fields {
 			values.Set(f.Name, f.text(gjson.GetBytes(encoded, f.Name)))

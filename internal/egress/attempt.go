@@ -38,11 +38,14 @@ func (a *attempt) run(ctx context.Context) *failure {
 		return &failure{wire.AuthFailed, err}
 	}
 	fail := a.send(ctx, token.value)
+	if fail == nil {
+		a.tokens.accepted(a.endpoint)
+	}
 	if cached := token.fetchedAt.Before(a.outcome.StartedAt); !cached || !a.tokenRefused(fail) || !a.tokens.reject(token, a.endpoint) {
 		return fail
 	}
 	if token, err = a.tokens.get(ctx, a.deadline, a.endpoint, auth); err != nil {
-		return &failure{fail.code, fmt.Errorf("%w, and a new token could not be had: %s", fail.error, err.Error())}
+		return &failure{fail.code, fmt.Errorf("%w, and a new token could not be had: %w", fail.error, err)}
 	}
 	*a.outcome = webhook.Outcome{URL: a.outcome.URL, StartedAt: a.outcome.StartedAt}
 	if fail = a.send(ctx, token.value); !a.tokenRefused(fail) {

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -14,6 +16,8 @@ import (
 
 	"golang.org/x/net/idna"
 )
+
+const leastTunnelTime = 2 * time.Second
 
 var errHandshake = errors.New("the TLS handshake failed")
 
@@ -60,16 +64,6 @@ func (d *dialer) destinationOf(c call) (*destination, error) {
 	return to, nil
 }
 
-// connection is one that net/http may keep.
-type connection struct {
-	net.Conn
-	socket net.Conn
-	opened time.Time
-}
-
-// Close leaves out TLS's farewell, which waits 5 s for a peer that is not reading.
-func (c *connection) Close() error { return c.socket.Close() }
-
 func (d *dialer) dial(ctx context.Context, to *destination) (net.Conn, error) {
 	ctx, cancel := context.WithDeadline(ctx, to.deadline)
 	defer cancel()
@@ -81,7 +75,7 @@ func (d *dialer) dial(ctx context.Context, to *destination) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &connection{Conn: socket, socket: socket, opened: time.Now()}
+	conn := newConnection(socket)
 	if to.tls == nil {
 		return conn, nil
 	}
@@ -121,16 +115,18 @@ func (d *dialer) connectByProxy(ctx context.Context, host, port string) (conn ne
 	if err != nil {
 		return nil, err
 	}
-	var refused error
-	for _, addr := range addresses {
-		address := net.JoinHostPort(addr.Unmap().String(), port)
-		if err = d.guard.checkResolved(address); err != nil {
-			continue
-		}
-		if conn, err = d.proxy.tunnel(ctx, address); !errors.Is(err, errNoTunnel) {
-			return conn, err
-		}
-		refused = cmp.Or(refused, err)
+	addresses = slices.DeleteFunc(addresses, func(addr netip.Addr) bool { return !d.guard.Allows(addr) })
+	if len(addresses) == 0 {
+		return nil, errBlockedAddress
 	}
-	return nil, cmp.Or(refused, err)
+	for i, addr := range addresses {
+		// An address that does not answer must leave time for the others.
+		deadline, _ := ctx.Deadline()
+		part, cancel := context.WithTimeout(ctx, max(time.Until(deadline)/time.Duration(len(addresses)-i), leastTunnelTime))
+		conn, err = d.proxy.tunnel(part, net.JoinHostPort(addr.Unmap().String(), port))
+		if cancel(); err == nil || errors.Is(err, errProxy) || ctx.Err() != nil {
+			break
+		}
+	}
+	return conn, err
 }

@@ -13,7 +13,10 @@ import (
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
-var errBlocked = errors.New("the URL guard refuses it")
+var (
+	errBlocked        = errors.New("the URL guard refuses it")
+	errBlockedAddress = fmt.Errorf("the host resolves to a private or special address: %w", errBlocked)
+)
 
 func prefixes(cidrs ...string) (list []netip.Prefix) {
 	for _, cidr := range cidrs {
@@ -80,7 +83,7 @@ func (g Guard) allowsScheme(scheme string) bool { return scheme == "https" || g.
 func (g Guard) checkResolved(address string) error {
 	target, err := netip.ParseAddrPort(address)
 	if err != nil || !g.Allows(target.Addr()) {
-		return fmt.Errorf("the host resolves to a private or special address: %w", errBlocked)
+		return errBlockedAddress
 	}
 	return nil
 }

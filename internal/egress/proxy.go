@@ -27,7 +27,12 @@ var (
 	errNoTunnel = errors.New("the proxy did not connect to the receiver")
 )
 
-const proxyProbeTimeout = 2 * time.Second
+const (
+	proxyProbeTimeout = 2 * time.Second
+	// A proxy has greetingTime to answer a greeting, and greetingTrips of the round trip that it took to connect. One
+	// that is slower was most likely stuck while the request waited too.
+	greetingTime, greetingTrips = 250 * time.Millisecond, 6
+)
 
 // Proxy carries every outbound connection in a tunnel.
 type Proxy struct {
@@ -61,16 +66,14 @@ func ParseProxy(text string) (*Proxy, error) {
 
 // open connects to the proxy itself, which the operator chose and the guard has no say in. The deadline is ctx's.
 func (p *Proxy) open(ctx context.Context) (conn net.Conn, err error) {
-	if p.scheme == "https" {
-		conn, err = new(tls.Dialer).DialContext(ctx, "tcp", p.address)
-	} else {
-		conn, err = new(net.Dialer).DialContext(ctx, "tcp", p.address)
-	}
-	if err != nil {
+	if conn, err = new(net.Dialer).DialContext(ctx, "tcp", p.address); err != nil {
 		return nil, fmt.Errorf("%w: %s", errProxy, err.Error()) // not wrapped, or its cause would read as the receiver's
 	}
 	deadline, _ := ctx.Deadline()
 	_ = conn.SetDeadline(deadline) // if the connection is closed, the next write says so
+	if host, _, _ := net.SplitHostPort(p.address); p.scheme == "https" {
+		return tls.Client(conn, &tls.Config{ServerName: host, MinVersion: tls.VersionTLS12}), nil
+	}
 	return conn, nil
 }
 
@@ -153,11 +156,13 @@ func (p *Proxy) check(ctx context.Context, failure error) error {
 func (p *Proxy) probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, proxyProbeTimeout)
 	defer cancel()
+	started := time.Now()
 	conn, err := p.open(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(greetingTime + greetingTrips*time.Since(started))) // if it is closed, the write says so
 	greeting := "OPTIONS * HTTP/1.1\r\nHost: " + p.address + "\r\nMax-Forwards: 0\r\nConnection: close\r\n\r\n"
 	if p.scheme == "socks5" {
 		greeting = "\x05\x01\x00"

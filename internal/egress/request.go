@@ -15,7 +15,7 @@ import (
 	"github.com/recapito-dev/recapito/wire"
 )
 
-// failure is why a request could not be built.
+// failure is why an attempt failed.
 type failure struct {
 	code wire.ErrorCode
 	error

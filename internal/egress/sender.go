@@ -55,7 +55,7 @@ func (s *Sender) Send(ctx context.Context, d *webhook.Delivery, endpoint *webhoo
 	outcome.ErrorCode, outcome.ErrorMessage = fail.code, p.message(fail)
 	tokenErr, fetching := errors.AsType[*tokenError](fail.error)
 	outcome.TokenUnavailable = fetching && !tokenErr.refused()
-	if outcome.StatusCode != 0 || fetching && tokenErr.status != 0 || !sent {
+	if answered := fetching && tokenErr.status != 0 || !fetching && outcome.StatusCode != 0; answered || !sent {
 		return outcome, nil
 	}
 	return outcome, s.ownFault(ctx, fail.error, outcome, endpoint.Timeout())

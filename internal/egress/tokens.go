@@ -18,7 +18,7 @@ const (
 	renewalMargin = 30 * time.Second
 	// While the old token is valid, a renewal is waited for this long at most, and a failed one is not repeated sooner.
 	renewalPatience = time.Second
-	// refusalPause is how long an endpoint's refusals renew nothing, after one renewal has not helped.
+	// After a renewal that has not helped, an endpoint's refusals renew nothing for refusalPause, or for renewalPatience if it accepts other requests.
 	refusalPause = 20 * time.Second
 )
 
@@ -72,14 +72,14 @@ type tokens struct {
 
 	mu    sync.Mutex
 	cache *lru.Cache[tokenKey, *tokenFetch]
-	// renewedAt has the endpoints whose last refusal renewed a token, until the new one is accepted.
-	renewedAt *lru.Cache[webhook.ID, time.Time]
+	// nextRenewal has the time before which an endpoint's refusals renew nothing.
+	nextRenewal *lru.Cache[webhook.ID, time.Time]
 }
 
 func newTokens(transport *transport) *tokens {
 	ts := &tokens{transport: transport}
 	ts.cache, _ = lru.New[tokenKey, *tokenFetch](cachedTokens) // fails only for a size below 1
-	ts.renewedAt, _ = lru.New[webhook.ID, time.Time](cachedTokens)
+	ts.nextRenewal, _ = lru.New[webhook.ID, time.Time](cachedTokens)
 	return ts
 }
 
@@ -87,15 +87,22 @@ func newTokens(transport *transport) *tokens {
 func (ts *tokens) reject(t *token, endpoint *webhook.Endpoint) bool {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	if renewedAt, _ := ts.renewedAt.Get(endpoint.Key); t.valid() && time.Since(renewedAt) > refusalPause {
+	if next, _ := ts.nextRenewal.Get(endpoint.Key); t.valid() && time.Now().After(next) {
 		t.rejected.Store(true)
-		ts.renewedAt.Add(endpoint.Key, time.Now())
+		ts.nextRenewal.Add(endpoint.Key, time.Now().Add(refusalPause))
 	}
 	return !t.valid()
 }
 
+// accepted notes that an endpoint does not refuse everything.
+func (ts *tokens) accepted(endpoint *webhook.Endpoint) {
+	if next, paused := ts.nextRenewal.Peek(endpoint.Key); paused && time.Until(next) > renewalPatience {
+		ts.nextRenewal.Add(endpoint.Key, time.Now().Add(renewalPatience))
+	}
+}
+
 // renewalHelped lets the endpoint's next refusal renew its token at once.
-func (ts *tokens) renewalHelped(endpoint *webhook.Endpoint) { ts.renewedAt.Remove(endpoint.Key) }
+func (ts *tokens) renewalHelped(endpoint *webhook.Endpoint) { ts.nextRenewal.Remove(endpoint.Key) }
 
 // get keeps to a token that is still valid when its renewal fails or is slow.
 func (ts *tokens) get(ctx context.Context, deadline time.Time, endpoint *webhook.Endpoint, auth *wire.Auth) (*token, error) {

@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -240,4 +241,21 @@ func TestAnUpgradeThatNobodyAskedForEndsTheAttempt(t *testing.T) {
 		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
 	})
 	require.Equal(t, "101", post(t, devTransport(t), url, "{}", time.Minute))
+}
+
+func TestWhatAServerSaysBeforeItHangsUpBeatsTheFailedWrite(t *testing.T) {
+	body := strings.Repeat("x", 4<<20)
+	url, _ := rawServer(t, "http", func(conn net.Conn, _ *http.Request) {
+		_, _ = io.WriteString(conn, plainOK)
+		_ = conn.Close()
+	})
+	demanding := httptest.NewUnstartedServer(nil)
+	demanding.TLS, demanding.Config.ErrorLog = &tls.Config{ClientAuth: tls.RequireAnyClientCert}, log.New(io.Discard, "", 0)
+	demanding.StartTLS()
+	defer demanding.Close()
+	tr := devTransport(t)
+	for range 100 {
+		require.Equal(t, "200ok", post(t, tr, url, body, time.Minute))
+		require.Equal(t, string(wire.TLS), post(t, tr, demanding.URL, body, time.Minute))
+	}
 }

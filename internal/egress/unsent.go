@@ -46,7 +46,7 @@ func Preview(d *webhook.Delivery, endpoint *webhook.Endpoint, secrets map[string
 		// A real signature would let whoever can preview forge a webhook.
 		hidden := strings.Contains(strings.ToLower(name), "signature") || strings.EqualFold(name, webhook.AuthHeader(p.credentials.Auth))
 		for custom := range p.credentials.Headers {
-			hidden = hidden || strings.EqualFold(name, custom)
+			hidden = hidden || strings.EqualFold(name, custom) && webhook.IsSecretHeader(name)
 		}
 		if hidden {
 			preview.Headers[name] = wire.Mask

@@ -115,15 +115,15 @@ func (s *Service) editAndView(ctx context.Context, tenant, id string, change fun
 	return view(endpoint), err
 }
 
-// EditEndpoint changes the fields that patch names. If its signing becomes hmac, the answer has the new secret.
+// EditEndpoint changes the fields that patch names. If its signing becomes hmac, the answer has the secret, if that is new.
 func (s *Service) EditEndpoint(ctx context.Context, caller Caller, tenant, id string, patch webhook.EndpointPatch) (wire.Endpoint, error) {
 	var newSecret string
 	view, err := s.editAndView(ctx, tenant, id, func(e *webhook.Endpoint) error {
-		before := e.Settings
+		before, previousSecret := e.Settings, e.PreviousSecret
 		if err := e.Edit(patch, s.settings.CheckURL); err != nil {
 			return err
 		}
-		if before.Signing == wire.SigningEd25519 {
+		if before.Signing == wire.SigningEd25519 && e.Secret != previousSecret {
 			newSecret = e.ForReceiver().Secret
 		}
 		if caller.IsPortal() {

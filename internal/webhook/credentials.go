@@ -62,11 +62,14 @@ func mapCredentials(s wire.EndpointSettings, change func(field, value string, hi
 	}
 	headers := make(map[string]string, len(s.Headers))
 	for name, value := range s.Headers {
-		headers[name] = change("headers."+name, value, true)
+		headers[name] = change("headers."+name, value, IsSecretHeader(name))
 	}
 	s.Auth, s.Headers = &auth, headers
 	return s
 }
+
+// IsSecretHeader reports whether an endpoint's header may be a credential.
+func IsSecretHeader(name string) bool { return !strings.EqualFold(name, "Content-Type") }
 
 func masked(s wire.EndpointSettings) wire.EndpointSettings {
 	if s.TLS != nil && s.TLS.ClientKey != "" {

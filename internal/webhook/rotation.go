@@ -42,7 +42,7 @@ func (e *Endpoint) ForReceiver() wire.RotatedSecret {
 func (e *Endpoint) Rotate(in wire.Rotation, now time.Time) error {
 	key := signing.NewKey(e.signingKey().Ed25519)
 	key.Secret = cmp.Or(in.Secret, key.Secret)
-	if err := cmp.Or(checkRange("overlapSeconds", in.OverlapSeconds, 0, maxOverlap), checkKey(key, e.Format.Profile)); err != nil {
+	if err := cmp.Or(checkRange("overlapSeconds", in.OverlapSeconds, 0, maxOverlap), checkNotPrivate(key), checkKey(key, e.Format.Profile)); err != nil {
 		return err
 	}
 	if key.Secret != e.Secret { // a repeated call must not end the overlap that the first one began
@@ -68,17 +68,31 @@ func (e *Endpoint) settleKey(in *wire.EndpointInput, profile *Profile) (err erro
 	if in.Signing, err = Choose("signing", cmp.Or(in.Signing, wire.SigningHMAC), wire.SigningHMAC, wire.SigningEd25519); err != nil {
 		return err
 	}
-	key := signing.Key{Secret: in.Secret, Ed25519: in.Signing == wire.SigningEd25519}
+	key, now := signing.Key{Secret: in.Secret, Ed25519: in.Signing == wire.SigningEd25519}, time.Now()
+	changes := key.Ed25519 != e.signingKey().Ed25519
 	switch {
 	case key.Ed25519 && !profile.signing.TakesEd25519():
 		return Invalid("signing", "ed25519 needs the profile standard or svix, not %s", profile.Name)
 	case key.Secret != "" && key.Secret != wire.Mask && key.Secret != e.Secret:
-		e.replaceKey(key, 0, time.Now())
-	case e.Secret == "" || key.Ed25519 != e.signingKey().Ed25519:
-		e.replaceKey(signing.NewKey(key.Ed25519), defaultOverlap, time.Now())
+		if err := checkNotPrivate(key); err != nil {
+			return err
+		}
+		e.replaceKey(key, 0, now)
+	case changes && now.Before(e.PreviousUntil) && e.PreviousEd25519 == key.Ed25519: // it is changed back, to the key that the receiver still has
+		e.replaceKey(signing.Key{Secret: e.PreviousSecret}, defaultOverlap, now)
+	case changes || e.Secret == "":
+		e.replaceKey(signing.NewKey(key.Ed25519), defaultOverlap, now)
 	}
 	key.Secret = e.Secret
 	return checkKey(key, profile)
+}
+
+// checkNotPrivate keeps a private key from being shown, and handed to a receiver, as an HMAC secret.
+func checkNotPrivate(key signing.Key) error {
+	if !key.Ed25519 && (signing.Key{Secret: key.Secret, Ed25519: true}).Public() != "" {
+		return Invalid("secret", "is an ed25519 private key; set signing to ed25519, with the profile standard or svix")
+	}
+	return nil
 }
 
 func checkKey(key signing.Key, profile *Profile) error {

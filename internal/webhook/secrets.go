@@ -52,8 +52,9 @@ func (e *Endpoint) ResolveCredentials(secrets map[string]string) (c Credentials,
 				err = fmt.Errorf("%s is longer than %d bytes with its secrets filled in", field, MaxCredentialBytes)
 				return ""
 			}
-			c.Hidden = append(c.Hidden, secret)
-			return encode(secret)
+			encoded := encode(secret)
+			c.Hidden = append(c.Hidden, secret, encoded) // a receiver may encode that once more
+			return encoded
 		})
 	}
 	s = mapCredentials(s, func(field, value string, hidden bool) string {
@@ -78,6 +79,8 @@ func CheckSecretsStay(before, after wire.EndpointSettings) error {
 			return ForbiddenField(field, "cannot refer to a named secret through a portal link; give the value itself")
 		case after.URL != before.URL:
 			return ForbiddenField("url", fixed, field)
+		case ValueOr(after.TLS, wire.TLSSettings{}).CA != ValueOr(before.TLS, wire.TLSSettings{}).CA:
+			return ForbiddenField("tls.ca", fixed, field)
 		case inAuth && after.Auth.TokenURL != before.Auth.TokenURL:
 			return ForbiddenField("auth.tokenUrl", fixed, field)
 		case inAuth && after.Auth.Header != before.Auth.Header:
