@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// A body up to smallBody is read at once. A larger one first waits for its share of memory.
-	smallBody = 32 << 10
+	// A body up to smallBody is read at once. A larger one first waits for its share of memory, which an acknowledgement must not.
+	smallBody = 64 << 10
 
 	// A request has readPatience, and a second more for each slowestRead bytes that have come.
 	readPatience = 10 * time.Second

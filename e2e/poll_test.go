@@ -204,6 +204,15 @@ func TestAPollKeyIsForItsEndpointAlone(t *testing.T) {
 	poller.call("POST", "/webhooks/endpoints/own/poll", "").is(401)
 }
 
+func TestAWaitingPollLearnsThatItsEndpointIsDeleted(t *testing.T) {
+	tn, ended := begin(t), make(chan error)
+	endpoint := tn.endpoint("", polled)
+	go func() { _, err := tn.Poll(t.Context(), endpoint.ID, wire.Poll{WaitMs: 60_000}); ended <- err }()
+	time.Sleep(500 * time.Millisecond) // nothing shows that it has begun to wait
+	require.NoError(t, tn.DeleteEndpoint(t.Context(), endpoint.ID))
+	require.ErrorContains(t, <-ended, "no endpoint")
+}
+
 func TestWhatAPollEndpointRefuses(t *testing.T) {
 	tn := begin(t)
 	path, pushed := "/webhooks/endpoints/"+tn.endpoint("", polled).ID, "/webhooks/endpoints/"+tn.endpoint(unusedURL).ID

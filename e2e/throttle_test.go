@@ -81,3 +81,24 @@ func TestAQuickEndpointsNextAttemptSeesAHold(t *testing.T) {
 	})
 	require.Len(t, s.got(), 30)
 }
+
+func TestTheLastAnswerOfAnOldURLHoldsNoNewOne(t *testing.T) {
+	tn, old := begin(t), heldSink(t, asksToWait(1, 429, "3000"))
+	endpoint := tn.endpoint(old.URL, oneAttempt, longTimeout)
+	refused := tn.send()
+	old.await(1)
+	tn.patch(endpoint.ID, `"url":"`+newSink(t).URL+`"`)
+	tn.ends(tn.send(), wire.Succeeded)
+	old.open()
+	tn.ends(refused, wire.DeadLetter)
+	tn.patch(endpoint.ID, `"description":"makes the leader read its row"`)
+	tn.ends(tn.send(), wire.Succeeded)
+}
+
+func TestAHeldEndpointCanBeTestedWhileItIsOff(t *testing.T) {
+	tn := begin(t)
+	endpoint := tn.endpoint(newSink(t, asksToWait(1, 429, "3000")).URL, oneAttempt)
+	tn.ends(tn.send(), wire.DeadLetter)
+	tn.patch(endpoint.ID, `"isActive":false`)
+	tn.ends(must(tn.TestEndpoint(t.Context(), endpoint.ID))(t).Deliveries[0].ID, wire.Succeeded)
+}

@@ -41,7 +41,7 @@ func (h *Handler) attempt(ctx context.Context, claim *claim, row, next *store.Ro
 		return false
 	}
 	endpoint := row.Endpoint()
-	record := &store.Record{Task: claim.task, Worker: h.worker.ID, Delivery: &row.Delivery, Outcome: outcome, Next: next}
+	record := &store.Record{Task: claim.task, Worker: h.worker.ID, Delivery: &row.Delivery, EndpointVersion: endpoint.Version, Outcome: outcome, Next: next}
 	record.Decision = webhook.Decide(&row.Delivery, endpoint, outcome)
 	if record.Decision.SwitchOff {
 		// First, so that the slot that the record frees is not filled again.

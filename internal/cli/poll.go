@@ -73,8 +73,9 @@ func (c *Listen) preparePolling(ctx context.Context) (*client.Client, error) {
 	}
 	api, err := c.client()
 	if err == nil && c.Register {
-		if err = c.register(ctx, c.Poll, ""); err == nil && c.Forward != "" {
-			fmt.Fprintln(os.Stderr, "Your server verifies with the secret", c.Secret[0])
+		generated := len(c.Secret) == 0
+		if err = c.register(ctx, c.Poll, ""); err == nil && generated {
+			fmt.Fprintf(os.Stderr, "Its secret is now %s\nGive that to your server. To keep it the next time, pass it as --secret.\n", c.Secret[0])
 		}
 	}
 	if err != nil || len(c.Secret) > 0 {

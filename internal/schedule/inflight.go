@@ -58,6 +58,9 @@ func (s *Scheduler) Complete(c protocol.Completion, now time.Time) (endpoint *we
 		s.Wake(protocol.Wake{Endpoint: attempt.Endpoint}, now) // the cursor has passed it, and it may be unfinished
 		return nil, true
 	}
+	if q := s.queues[attempt.Endpoint]; c.HoldMs > 0 && q.endpoint != nil && attempt.Edits != q.endpoint.Edits() {
+		c.HoldMs, s.stale[q] = 0, struct{}{} // it may be an old URL's, so the row decides
+	}
 	return s.Observe(attempt.Endpoint, c, now), true
 }
 

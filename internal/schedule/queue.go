@@ -95,7 +95,8 @@ func (q *endpointQueue) noteWake(deliveries []protocol.Candidate, now time.Time)
 // until when; a zero time means until an attempt finishes or the settings change.
 func (q *endpointQueue) room(now time.Time) (room int, wait wire.Wait, until time.Time) {
 	room = q.endpoint.MaxConcurrency() - (q.load.Attempts - q.chained)
-	if q.throttle.active(now) {
+	on := q.endpoint.Active() // while it is off only tests go, and its owner wants each at once
+	if on && q.throttle.active(now) {
 		if now.Before(q.throttle.heldUntil) {
 			return 0, wire.WaitThrottled, q.throttle.heldUntil
 		}
@@ -104,7 +105,7 @@ func (q *endpointQueue) room(now time.Time) (room int, wait wire.Wait, until tim
 		}
 		room = min(room, 1+q.throttle.successes-q.load.Attempts)
 	}
-	if q.circuitOpen() && q.endpoint.Active() { // while it is off only tests go, and each is a probe
+	if on && q.circuitOpen() {
 		if q.load.Attempts > 0 {
 			return 0, wire.WaitCircuit, time.Time{}
 		}
@@ -169,7 +170,7 @@ func (q *endpointQueue) circuitOpen() bool {
 // rate returns attempts a second, or zero for no limit, and the size of the bucket.
 func (q *endpointQueue) rate(now time.Time) (rate, burst float64) {
 	rate = webhook.ValueOr(q.endpoint.Settings.RateLimit, 0)
-	if q.throttle.active(now) && (rate == 0 || q.throttle.pace < rate) {
+	if q.throttle.active(now) && q.endpoint.Active() && (rate == 0 || q.throttle.pace < rate) {
 		rate = q.throttle.pace
 	}
 	if !q.unreachableSince.IsZero() && now.Sub(q.unreachableSince) > unreachableAfter && (rate == 0 || rate > 10*unreachableRate) {

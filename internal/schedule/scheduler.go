@@ -114,10 +114,10 @@ func (s *Scheduler) SetEndpoints(asked []webhook.ID, found []webhook.EndpointHea
 	return deleted
 }
 
-// WokenPolls returns the poll endpoints that have had a wake since the last call. Nothing may be stale.
+// WokenPolls returns the poll endpoints that have had a wake since the last call, or were deleted. Nothing may be stale.
 func (s *Scheduler) WokenPolls() (endpoints []webhook.ID) {
 	for q := range s.woken {
-		if delete(s.woken, q); q.endpoint != nil && q.endpoint.IsPolled() {
+		if delete(s.woken, q); q.endpoint != nil && (q.endpoint.IsPolled() || q.endpoint.Deleted) {
 			endpoints = append(endpoints, q.key)
 		}
 	}

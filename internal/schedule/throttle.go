@@ -11,6 +11,7 @@ const (
 	firstPace, slowestPace = 4.0, 0.01
 	// A pace that meets the receiver's limit is cut. The first time, it has grown fast and overshot by far.
 	firstCut, laterCut = 0.5, 0.75
+	severalSuccesses   = 3
 	retryCost          = 1.15
 	// limitKnownFor is how long after meeting a receiver's limit the pace only creeps up.
 	limitKnownFor = time.Minute
@@ -59,17 +60,26 @@ func (t *throttle) observe(attempt protocol.Completion, now time.Time) {
 	case attempt.HoldMs > 0:
 		// A receiver that took nothing at all is down, and its limit is still unknown.
 		if paced && t.successes > 0 {
-			cut := firstCut
-			if limitKnown {
-				cut = laterCut
-			}
-			t.pace, t.limitMetAt = max(t.pace*cut, slowestPace), now
+			t.pace, t.limitMetAt = t.cutPace(limitKnown), now
 		}
 		t.hold(now.Add(time.Duration(attempt.HoldMs)*time.Millisecond), now)
 	case paced && attempt.ErrorCode == "":
 		t.successes++
 		t.pace += growth(t.pace, limitKnown, attempt.Attempts > 0)
 	}
+}
+
+func (t *throttle) cutPace(limitKnown bool) float64 {
+	if !limitKnown {
+		return max(t.pace*firstCut, slowestPace)
+	}
+	// A receiver that takes several requests, and was soon willing again the last time, gains nothing from a crawl.
+	// It may refuse now and then whatever the pace, as when others share its quota.
+	floor := slowestPace
+	if t.successes >= severalSuccesses {
+		floor = max(floor, min(t.pace, 0.5/t.heldUntil.Sub(t.limitMetAt).Seconds()))
+	}
+	return max(t.pace*laterCut, floor)
 }
 
 // growth is what one success adds to the pace. Only first attempts feel for a limit that is known.

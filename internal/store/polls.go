@@ -54,7 +54,7 @@ func (s *RunQueue) Poll(ctx context.Context, endpoint *webhook.Endpoint, limit i
 			db.IDs("id", deliveries, itself),
 			db.IDs("endpoint_key", taken, func(row) webhook.ID { return endpoint.Key }),
 			db.Times("polled_at", taken, func(row) time.Time { return now }),
-			db.Times("expires_at", taken, func(row) time.Time { return webhook.CeilMilli(now.Add(endpoint.Timeout())) }),
+			db.Times("expires_at", taken, func(row) time.Time { return now.Add(endpoint.Timeout()) }),
 			db.Numbers("attempts", taken, func(c row) int { return c.Attempts }),
 			db.Texts("ordering_group", taken, func(c row) string { return c.OrderingGroup }))
 		var loading []db.Statement

@@ -30,16 +30,21 @@ func (s *RunQueue) ReserveSends(ctx context.Context, endpoint webhook.ID, count 
 	return time.Duration(untilLast-span) * time.Microsecond, reserved && err == nil, err
 }
 
-// holdEndpoints stores the holds that the records' receivers asked for, so that they outlast a leader.
+// holdEndpoints stores the holds that the records' receivers asked for, so that they outlast a leader. It passes by
+// an endpoint that was edited during the attempt: the answer may have come from its old URL.
 func holdEndpoints(records []*Record) db.Statement {
-	until := map[webhook.ID]time.Time{}
+	until := func(r *Record) time.Time { return webhook.CeilMilli(r.Outcome.FinishedAt.Add(r.Outcome.Hold())) }
+	longest := map[webhook.ID]*Record{}
 	for _, r := range records {
-		if hold := r.Outcome.Hold(); hold > 0 && r.Outcome.FinishedAt.Add(hold).After(until[r.Delivery.EndpointKey]) {
-			until[r.Delivery.EndpointKey] = webhook.CeilMilli(r.Outcome.FinishedAt.Add(hold))
+		if other := longest[r.Delivery.EndpointKey]; r.Outcome.Hold() > 0 && (other == nil || until(r).After(until(other))) {
+			longest[r.Delivery.EndpointKey] = r
 		}
 	}
-	endpoints := slices.SortedFunc(maps.Keys(until), webhook.ID.Compare) // so that two commits cannot wait for each other
-	return db.Bulk(`INSERT INTO throttles (endpoint_key, held_until) SELECT * FROM input WHERE true
+	endpoints := slices.SortedFunc(maps.Keys(longest), webhook.ID.Compare) // so that two commits cannot wait for each other
+	return db.Bulk(`INSERT INTO throttles (endpoint_key, held_until) SELECT i.key, i.held_until FROM input i
+		WHERE (SELECT version FROM endpoints e WHERE e.key = i.key) = i.version
 		ON CONFLICT (endpoint_key) DO UPDATE SET held_until = excluded.held_until WHERE throttles.held_until < excluded.held_until`,
-		db.IDs("endpoint_key", endpoints, itself), db.Times("held_until", endpoints, func(key webhook.ID) time.Time { return until[key] }))
+		db.IDs("key", endpoints, itself),
+		db.Times("held_until", endpoints, func(key webhook.ID) time.Time { return until(longest[key]) }),
+		db.Numbers("version", endpoints, func(key webhook.ID) int64 { return longest[key].EndpointVersion }))
 }

@@ -16,8 +16,10 @@ type Record struct {
 	Task     webhook.ID // whose claim it was made under; zero for a poller's attempt
 	Worker   webhook.ID
 	Delivery *webhook.Delivery
-	Outcome  webhook.Outcome
-	Decision webhook.Decision
+	// EndpointVersion is that of the settings with which it was sent.
+	EndpointVersion int64
+	Outcome         webhook.Outcome
+	Decision        webhook.Decision
 	// Next is the row that its chain sends next, if any. Record sets NextHolds if that is still
 	// unfinished, its endpoint is not held, and its tenant's endpoints and secrets are as they were when it was loaded.
 	Next      *Row
