@@ -100,9 +100,9 @@ func TestSlowerAndFasterLimitsAreFound(t *testing.T) {
 
 func TestRefusalsThatHaveNothingToDoWithThePaceDoNotStopAnEndpoint(t *testing.T) {
 	count := 0
-	took, _, dead := throttled(t, 100, func(time.Time) bool { count++; return count%6 != 0 }, 0, 0)
+	took, _, dead := throttled(t, 400, func(time.Time) bool { count++; return count%6 != 0 }, 0, 0)
 	require.Zero(t, dead)
-	require.Less(t, took, 5*time.Minute)
+	require.Less(t, took, 15*time.Minute)
 }
 
 func TestAHoldEndsWithOneRequestAtATimeAndThenMore(t *testing.T) {
