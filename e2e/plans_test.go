@@ -20,6 +20,11 @@ func stopAutovacuum(t *testing.T, db *sql.DB, tables ...string) {
 	}
 }
 
+func rowsRead(t *testing.T, db *sql.DB) (read int) {
+	require.NoError(t, db.QueryRow("SELECT sum(seq_tup_read) + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes) FROM pg_stat_user_tables").Scan(&read))
+	return read
+}
+
 // An idle deployment is analysed with its work tables empty. A plan that scans them would read millions of rows here.
 func TestABurstAfterAnIdleAnalyzeScansNoTable(t *testing.T) {
 	t.Parallel()
@@ -45,11 +50,30 @@ func TestABurstAfterAnIdleAnalyzeScansNoTable(t *testing.T) {
 	require.Equal(t, total, failing.finish(failing.ReplayAll(t.Context(), wire.BulkReplay{})).Done)
 	require.Zero(t, must(failing.ReplayAll(t.Context(), wire.BulkReplay{DryRun: true}))(t).Count)
 	require.Zero(t, d.Stop()) // a connection reports its counts when it ends
-	var read int
-	require.NoError(t, db.QueryRow("SELECT sum(seq_tup_read) + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes) FROM pg_stat_user_tables").Scan(&read))
+	read := rowsRead(t, db)
 	require.Greater(t, read, total)
 	require.Less(t, read, total*total/10)
 	require.Equal(t, 1, count(t, db, "pg_stat_user_indexes WHERE indexrelname = 'outstanding_by_status' AND idx_scan < 100"), "that index is for lists")
+}
+
+func TestPollsAndTestsScanNoBacklog(t *testing.T) {
+	t.Parallel()
+	const backlog, rounds = 10_000, 100
+	d := deploy(t, nil)
+	tn, db := d.tenant(t), d.sql(t)
+	endpoint, off := tn.endpoint("", polled, longTimeout), tn.endpoint(newSink(t).URL, `"rateLimit":0.001`)
+	stopAutovacuum(t, db, "outstanding", "polls", "throttles")
+	must(db.Exec("VACUUM ANALYZE"))(t)
+	tn.flood(backlog)
+	tn.patch(off.ID, `"isActive":false,"rateLimit":null`)
+	for range rounds {
+		tn.ack(endpoint.ID, polledIDs(tn.pollFor(endpoint.ID, 10))...)
+		tn.ends(must(tn.TestEndpoint(t.Context(), off.ID))(t).Deliveries[0].ID, wire.Succeeded)
+	}
+	require.Zero(t, d.Stop())
+	read := rowsRead(t, db)
+	require.Greater(t, read, rounds*10)
+	require.Less(t, read, backlog*rounds/4)
 }
 
 func TestALogThatOutgrowsItsStatisticsIsAnalysed(t *testing.T) {
