@@ -100,7 +100,7 @@ var featureCases = []feature{
 	{"`ordered`, with one key", orderedOver(1, 1500)},
 	{"1 MiB events, 2,000 at once", func(r *rig, tenant string) load {
 		r.endpoint(tenant, r.sink.url)
-		return load{events: 2000, size: 1<<20 - 100, connections: 2000}
+		return load{events: 2000, size: 1<<20 - 100, connections: 2000, pastShare: true}
 	}},
 	{"20% of attempts fail", func(r *rig, tenant string) load {
 		r.endpoint(tenant, r.sink.url+"/flaky", `"retryDelaysMs":[`+strings.Repeat("10,", 19)+`10]`)

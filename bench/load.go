@@ -29,6 +29,8 @@ type load struct {
 	key         string // the admin's
 	eventType   string // bench.0, or with types set, each of so many in turn
 	types       int
+	// pastShare says that the load is past the tenant's share, so a 429 is expected, and is repeated.
+	pastShare bool
 	// more returns further members of an event, each with a comma after it.
 	more func(number int) string
 }
@@ -77,8 +79,8 @@ func (r *rig) publish(l load, t *tally) {
 	started := time.Now()
 	for range cmp.Or(l.connections, 64) {
 		publishers.Go(func() {
-			var conn net.Conn
-			var answers *bufio.Reader
+			p := publisher{address: strings.TrimPrefix(r.url, "http://")}
+			defer p.close()
 			var body, request []byte
 			for first := int(taken.Add(int64(batch))) - batch; first < l.events; first = int(taken.Add(int64(batch))) - batch {
 				if l.rate > 0 {
@@ -92,14 +94,9 @@ func (r *rig) publish(l load, t *tally) {
 				tenant := cmp.Or(l.tenant, fmt.Sprint("tenant", first%cmp.Or(l.tenants, 1)))
 				request = fmt.Appendf(request[:0], "POST %s HTTP/1.1\r\nHost: bench\r\nContent-Type: application/json\r\nAuthorization: Bearer %s\r\nX-Tenant-Id: %s\r\nContent-Length: %d\r\n\r\n%s",
 					path, cmp.Or(l.key, stack.AdminKey), tenant, len(body), body)
-				if conn == nil { // only now, or with thousands of publishers it would idle until the server closed it
-					conn = must(net.Dial("tcp", strings.TrimPrefix(r.url, "http://")))
-					defer conn.Close()
-					answers = bufio.NewReader(conn)
+				for !p.send(request, l.pastShare) {
+					time.Sleep(time.Second)
 				}
-				check(conn.SetDeadline(time.Now().Add(3 * time.Minute)))
-				_, _ = conn.Write(request) // a refusal can cut it short, and the answer says more
-				readAccepted(answers)
 			}
 		})
 	}
@@ -114,11 +111,36 @@ func (l load) appendEvent(body []byte, number int, mark, fields string) []byte {
 	return fmt.Appendf(body, `"type":"%s","data":{"mark":"%s",%s}},`, cmp.Or(l.eventType, fmt.Sprint("bench.", number%cmp.Or(l.types, 1))), mark, fields)
 }
 
-func readAccepted(answers *bufio.Reader) {
-	response := must(http.ReadResponse(answers, nil)) //nolint:bodyclose // it is closed below
+// publisher is one connection. It opens only when it is needed, or with thousands of them it would idle until the server closed it.
+type publisher struct {
+	address string
+	conn    net.Conn
+	answers *bufio.Reader
+}
+
+func (p *publisher) send(request []byte, mayBeLimited bool) (accepted bool) {
+	if p.conn == nil {
+		p.conn = must(net.Dial("tcp", p.address))
+		p.answers = bufio.NewReader(p.conn)
+	}
+	check(p.conn.SetDeadline(time.Now().Add(3 * time.Minute)))
+	_, _ = p.conn.Write(request)                        // a refusal can cut it short, and the answer says more
+	response := must(http.ReadResponse(p.answers, nil)) //nolint:bodyclose // it is closed below
 	defer response.Body.Close()
+	if mayBeLimited && response.StatusCode == http.StatusTooManyRequests {
+		p.close()
+		return false
+	}
 	if response.StatusCode != http.StatusAccepted {
 		log.Panicf("refused: %s %s", response.Status, must(io.ReadAll(response.Body)))
 	}
 	must(io.Copy(io.Discard, response.Body))
+	return true
+}
+
+func (p *publisher) close() {
+	if p.conn != nil {
+		_ = p.conn.Close()
+		p.conn = nil
+	}
 }
