@@ -99,7 +99,7 @@ var featureCases = []feature{
 	{"`ordered`, over 30 keys", orderedOver(30, featureEvents)},
 	{"`ordered`, with one key", orderedOver(1, 1500)},
 	{"1 MiB events, 2,000 at once", func(r *rig, tenant string) load {
-		r.endpoint(tenant, r.sink.url)
+		r.endpoint(tenant, r.sink.url, `"timeoutMs":60000`) // making that load keeps the sink from answering for seconds
 		return load{events: 2000, size: 1<<20 - 100, connections: 2000, pastShare: true}
 	}},
 	{"20% of attempts fail", func(r *rig, tenant string) load {
