@@ -20,11 +20,11 @@ import (
 // maxPageBytes cuts a page short, so that 200 large events cannot exhaust memory.
 const maxPageBytes = 8 << 20
 
-const eventColumns = `e.key, e.tenant, e.type, coalesce(e.own_id, ''), coalesce(e.idempotency_key, ''), e.ordering_key,
-	coalesce(e.labels, ''), e.deliver_at, e.is_test, e.trace, e.data`
-
-// columnsWithoutData is for work that would only be slowed by the data.
-var columnsWithoutData = strings.Replace(eventColumns, "e.data", "CAST(NULL AS bytea)", 1)
+const (
+	columnsWithoutData = `e.key, e.tenant, e.type, coalesce(e.own_id, ''), coalesce(e.idempotency_key, ''), e.ordering_key,
+		coalesce(e.labels, ''), e.deliver_at, e.is_test, e.trace`
+	eventColumns = columnsWithoutData + ", e.data"
+)
 
 // eventRef is an event's primary key.
 type eventRef struct {
@@ -63,11 +63,16 @@ func insertEvents(events []*webhook.Event) db.Statement {
 		}))
 }
 
-func eventsInto(s db.Statement, events *[]*webhook.Event) db.Statement {
+// eventsInto scans eventColumns, or else columnsWithoutData.
+func eventsInto(s db.Statement, withData bool, events *[]*webhook.Event) db.Statement {
 	return s.Each(func(scan db.Scanner) error {
 		e := new(webhook.Event)
 		var labels string
-		if err := scan(&e.Key, &e.Tenant, &e.Type, &e.OwnID, &e.IdempotencyKey, &e.OrderingKey, &labels, &e.DeliverAt, &e.IsTest, &e.Trace, (*packedData)(e)); err != nil {
+		targets := []any{&e.Key, &e.Tenant, &e.Type, &e.OwnID, &e.IdempotencyKey, &e.OrderingKey, &labels, &e.DeliverAt, &e.IsTest, &e.Trace, (*packedData)(e)}
+		if !withData {
+			targets = targets[:len(targets)-1]
+		}
+		if err := scan(targets...); err != nil {
 			return err
 		}
 		*events = append(*events, e)
@@ -82,7 +87,7 @@ func eventsInto(s db.Statement, events *[]*webhook.Event) db.Statement {
 }
 
 func loadEvents(refs []eventRef, events *[]*webhook.Event) db.Statement {
-	return eventsInto(db.Bulk("SELECT "+eventColumns+" FROM input i JOIN events e ON e.tenant = i.tenant AND e.key = i.key", eventRefColumns(refs)...), events)
+	return eventsInto(db.Bulk("SELECT "+eventColumns+" FROM input i JOIN events e ON e.tenant = i.tenant AND e.key = i.key", eventRefColumns(refs)...), true, events)
 }
 
 // eventPage loads the events that listing names by tenant, key and size, as far as maxPageBytes.
@@ -120,9 +125,9 @@ func (s *Log) Event(ctx context.Context, tenant, id string) (*webhook.Event, []w
 	key := webhook.ParsePrefixedID(webhook.EventPrefix, id)
 	from := "SELECT " + eventColumns + " FROM events e WHERE e.tenant = $1 AND "
 	err := s.db.Read(ctx, "load an event",
-		eventsInto(db.Query(from+"e.own_id = $2", tenant, id), &found),
-		eventsInto(db.Query(from+"e.key = $2", tenant, key), &found),
-		eventsInto(db.Query(from+"e.key = (SELECT event_key FROM deliveries WHERE id = $2 AND replay_of IS NOT NULL)", tenant, key), &found))
+		eventsInto(db.Query(from+"e.own_id = $2", tenant, id), true, &found),
+		eventsInto(db.Query(from+"e.key = $2", tenant, key), true, &found),
+		eventsInto(db.Query(from+"e.key = (SELECT event_key FROM deliveries WHERE id = $2 AND replay_of IS NOT NULL)", tenant, key), true, &found))
 	if err != nil {
 		return nil, nil, err
 	}

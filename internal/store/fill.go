@@ -17,11 +17,15 @@ type rowParts struct {
 }
 
 // ofDeliveries returns the statements that load the parts, when only the deliveries' ids are known.
-func (p *rowParts) ofDeliveries(deliveries []webhook.ID, columns string) []db.Statement {
+func (p *rowParts) ofDeliveries(deliveries []webhook.ID, withData bool) []db.Statement {
+	columns := columnsWithoutData
+	if withData {
+		columns = eventColumns
+	}
 	const from = " FROM input i JOIN deliveries d ON d.id = i.id"
 	input := db.IDs("id", deliveries, itself)
 	return []db.Statement{
-		eventsInto(db.Bulk("SELECT "+columns+" FROM (SELECT DISTINCT d.tenant, d.event_key"+from+") k JOIN events e ON e.tenant = k.tenant AND e.key = k.event_key", input), &p.events),
+		eventsInto(db.Bulk("SELECT "+columns+" FROM (SELECT DISTINCT d.tenant, d.event_key"+from+") k JOIN events e ON e.tenant = k.tenant AND e.key = k.event_key", input), withData, &p.events),
 		versionsFrom(db.Bulk("SELECT t.id, t.version"+from+" JOIN tenants t ON t.id = d.tenant", input), p.versions),
 	}
 }
@@ -34,7 +38,7 @@ const fewRows = 32
 func (s *RunQueue) loadRowsWithParts(deliveries []webhook.ID, rows *[]*Row) (statements []db.Statement, parts *rowParts) {
 	if s.db.IsPostgres() && len(deliveries) <= fewRows {
 		parts = &rowParts{versions: map[string]webhook.ID{}}
-		statements = parts.ofDeliveries(deliveries, eventColumns)
+		statements = parts.ofDeliveries(deliveries, true)
 	}
 	return append(statements, loadRows(deliveries, rows)), parts
 }

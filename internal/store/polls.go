@@ -113,7 +113,7 @@ func (s *RunQueue) PolledRows(ctx context.Context, deliveries []webhook.ID) (pol
 	polls := map[protocol.AttemptID]poll{}
 	var rows []*Row
 	parts := &rowParts{versions: map[string]webhook.ID{}}
-	err = s.db.Read(ctx, "load polled deliveries", append(parts.ofDeliveries(deliveries, columnsWithoutData),
+	err = s.db.Read(ctx, "load polled deliveries", append(parts.ofDeliveries(deliveries, false),
 		db.Bulk("SELECT p.delivery_id, p.attempts, p.polled_at, p.expires_at FROM input i JOIN polls p ON p.delivery_id == i.id", db.IDs("id", deliveries, itself)).
 			Each(func(scan db.Scanner) error {
 				var id protocol.AttemptID

@@ -258,3 +258,10 @@ func TestALargeOrderedPublishIsStoredWholeAndInOrder(t *testing.T) {
 	require.Len(t, fetch.Found, 2)
 	require.ElementsMatch(t, []webhook.ID{p.Entries[0].Deliveries[0].ID, p.Entries[17_000].Deliveries[0].ID}, []webhook.ID{fetch.Found[0].Delivery, fetch.Found[1].Delivery})
 }
+
+func TestAnEventWhoseDataWasEmptiedIsDamaged(t *testing.T) {
+	f := newFixture(t)
+	task := f.task(f.publish(1)...)
+	require.NoError(t, f.db.Write(f.ctx(), "damage an event", db.Query("UPDATE events SET data = ''")))
+	require.Error(t, f.claim(task)[0].Event.Damage)
+}

@@ -22,9 +22,6 @@ func orFirst(id webhook.ID) webhook.ID {
 type packedData webhook.Event
 
 func (e *packedData) ScanBytes(packed []byte) (err error) {
-	if packed == nil { // it was not asked for
-		return nil
-	}
 	if e.Data, err = s2.Decode(nil, packed); err != nil {
 		e.Data, e.Damage = []byte("null"), fmt.Errorf("the event's stored data cannot be read: %w", err)
 	}
