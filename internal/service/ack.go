@@ -73,9 +73,7 @@ func (s *Service) rowsToAck(ctx context.Context, tenant, id string, in wire.Ack)
 func (s *Service) flushAcks(acks [][]*store.Record) error {
 	records := slices.Concat(acks...)
 	slices.SortFunc(records, func(a, b *store.Record) int { return a.Delivery.ID.Compare(b.Delivery.ID) })
-	records = slices.CompactFunc(records, func(a, b *store.Record) bool {
-		return a.Delivery.ID == b.Delivery.ID && a.Delivery.Attempts == b.Delivery.Attempts
-	})
+	records = slices.CompactFunc(records, func(a, b *store.Record) bool { return a.AttemptID() == b.AttemptID() })
 	return recordPolls(context.Background(), s.db, s.notify, records)
 }
 

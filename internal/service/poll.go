@@ -62,11 +62,8 @@ type poll struct {
 func (s *Service) Poll(ctx context.Context, caller Caller, tenant, id string, in wire.Poll) (answer wire.PollAnswer, err error) {
 	p := &poll{Service: s, caller: caller, tenant: tenant, id: id, limit: webhook.ValueOr(in.Max, defaultPollSize), leave: func() {}}
 	defer func() { p.leave() }()
-	switch {
-	case p.limit < 1 || p.limit > maxPollSize:
-		return answer, webhook.Invalid("max", "is %d; it must be from 1 to %d", p.limit, maxPollSize)
-	case in.WaitMs < 0 || in.WaitMs > int(maxPollWait.Milliseconds()):
-		return answer, webhook.Invalid("waitMs", "is %d; it must be from 0 to %d", in.WaitMs, maxPollWait.Milliseconds())
+	if err := cmp.Or(webhook.CheckRange("max", in.Max, 1, maxPollSize), webhook.CheckRange("waitMs", &in.WaitMs, 0, int(maxPollWait.Milliseconds()))); err != nil {
+		return answer, err
 	}
 	for over := time.After(time.Duration(in.WaitMs) * time.Millisecond); ; {
 		var nextDue time.Time

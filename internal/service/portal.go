@@ -23,8 +23,8 @@ func (s *Service) CreatePortalLink(ctx context.Context, maker Caller, tenant str
 		return link, webhook.Forbidden("a portal link cannot make another, which could outlive it")
 	}
 	ttl := webhook.ValueOr(in.TTLSeconds, defaultPortalTTL)
-	if ttl < 1 || ttl > maxPortalTTL {
-		return link, webhook.Invalid("ttlSeconds", "is %d; it must be from 1 to %d", ttl, maxPortalTTL)
+	if err := webhook.CheckRange("ttlSeconds", &ttl, 1, maxPortalTTL); err != nil {
+		return link, err
 	}
 	if in.Scopes == nil {
 		if in.Scopes = []wire.Scope{wire.ScopeRead}; maker.Can(wire.ScopeManage) {

@@ -12,9 +12,6 @@ import (
 
 // A row of polls is to a poller what a claim is to a worker: it has the attempt until that is recorded.
 
-// maxPollBytes ends a poll's answer early.
-const maxPollBytes = 8 << 20
-
 // PolledRow is a delivery with the attempt that a poller has of it. The times are zero if there is none.
 type PolledRow struct {
 	*Row
@@ -96,7 +93,7 @@ func choose(found []protocol.Candidate, room int, now time.Time) (taken []protoc
 	bytes, groups := 0, map[string]bool{}
 	for _, c := range found {
 		switch {
-		case len(taken) >= room || bytes > maxPollBytes:
+		case len(taken) >= room || bytes > maxPageBytes:
 			return taken, nextDue
 		case c.DueAt > now.UnixMilli():
 			return taken, time.UnixMilli(c.DueAt)
@@ -155,7 +152,7 @@ func (s *RunQueue) endPolls(records []*Record) db.Statement {
 	var attempts []protocol.AttemptID
 	for _, r := range records {
 		if r.Task.IsZero() {
-			attempts = append(attempts, protocol.AttemptID{Delivery: r.Delivery.ID, Attempts: r.Delivery.Attempts})
+			attempts = append(attempts, r.AttemptID())
 		}
 	}
 	return s.deletePolls(attempts)

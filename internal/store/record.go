@@ -26,6 +26,11 @@ type Record struct {
 	NextHolds bool
 }
 
+// AttemptID names the attempt.
+func (r *Record) AttemptID() protocol.AttemptID {
+	return protocol.AttemptID{Delivery: r.Delivery.ID, Attempts: r.Delivery.Attempts}
+}
+
 // Record writes attempts and what follows from them, each only if its claim still holds. It is
 // safe to repeat. It returns what the leader must be told.
 func (s *RunQueue) Record(ctx context.Context, records []*Record) (protocol.Notification, error) {
@@ -62,7 +67,7 @@ func notificationOf(records []*Record) (n protocol.Notification) {
 	for _, r := range records {
 		d, o := r.Delivery, r.Outcome
 		completion := protocol.Completion{
-			AttemptID: protocol.AttemptID{Delivery: d.ID, Attempts: d.Attempts}, Task: r.Task, ErrorCode: o.ErrorCode,
+			AttemptID: r.AttemptID(), Task: r.Task, ErrorCode: o.ErrorCode,
 			DurationMs: o.FinishedAt.Sub(o.StartedAt).Milliseconds(), Dead: r.Decision.Status == wire.DeadLetter, HoldMs: o.Hold().Milliseconds(),
 		}
 		if r.Task.IsZero() {

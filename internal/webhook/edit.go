@@ -118,7 +118,7 @@ func expandRetryShorthand(in *wire.EndpointInput, namesDelays bool) error {
 	case namesDelays:
 		return Invalid("retryOnFailure", "is shorthand for retryDelaysMs; send only one of them")
 	}
-	if err := checkRange("retryCount", in.RetryCount, 0, len(shorthandDelaysMs)); err != nil {
+	if err := CheckRange("retryCount", in.RetryCount, 0, len(shorthandDelaysMs)); err != nil {
 		return err
 	}
 	in.RetryDelaysMs = []int64{}
@@ -142,16 +142,16 @@ func settlePolicy(s *wire.EndpointSettings) (err error) {
 		}
 	}
 	if breaker := s.CircuitBreaker; breaker != nil {
-		if err := cmp.Or(checkRange("circuitBreaker.failures", &breaker.Failures, 1, 10_000),
-			checkRange("circuitBreaker.probeEveryMs", &breaker.ProbeEveryMs, 100, 24*hour)); err != nil {
+		if err := cmp.Or(CheckRange("circuitBreaker.failures", &breaker.Failures, 1, 10_000),
+			CheckRange("circuitBreaker.probeEveryMs", &breaker.ProbeEveryMs, 100, 24*hour)); err != nil {
 			return err
 		}
 	}
 	description := strings.NewReplacer("\r", " ", "\n", " ", "\t", " ").Replace(ValueOr(s.Description, ""))
 	return cmp.Or(settlePatterns(s), checkDelays(s.RetryDelaysMs), settleSuccessStatuses(s), CheckText("description", description, 1024),
-		checkRange("timeoutMs", s.TimeoutMs, 100, minute),
-		checkRange("maxConcurrency", s.MaxConcurrency, 1, 100_000),
-		checkRange("rateLimit", s.RateLimit, 0.001, 100_000))
+		CheckRange("timeoutMs", s.TimeoutMs, 100, minute),
+		CheckRange("maxConcurrency", s.MaxConcurrency, 1, 100_000),
+		CheckRange("rateLimit", s.RateLimit, 0.001, 100_000))
 }
 
 func settlePatterns(s *wire.EndpointSettings) error {
@@ -179,7 +179,7 @@ func checkDelays(delays []int64) error {
 		return Invalid("retryDelaysMs", "has %d waits; the limit is %d", len(delays), maxRetryDelays)
 	}
 	for i := range delays {
-		if err := checkRange(fmt.Sprintf("retryDelaysMs[%d]", i), &delays[i], 0, maxRetryDelay); err != nil {
+		if err := CheckRange(fmt.Sprintf("retryDelaysMs[%d]", i), &delays[i], 0, maxRetryDelay); err != nil {
 			return err
 		}
 	}
@@ -188,7 +188,7 @@ func checkDelays(delays []int64) error {
 
 func settleSuccessStatuses(s *wire.EndpointSettings) error {
 	for i := range s.SuccessStatuses {
-		if err := checkRange(fmt.Sprintf("successStatuses[%d]", i), &s.SuccessStatuses[i], 200, 599); err != nil {
+		if err := CheckRange(fmt.Sprintf("successStatuses[%d]", i), &s.SuccessStatuses[i], 200, 599); err != nil {
 			return err
 		}
 	}

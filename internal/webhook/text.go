@@ -82,7 +82,8 @@ func Choose[T ~string](field string, value T, choices ...T) (T, error) {
 	return "", Invalid(field, "%.40q is not one of %s", value, strings.Trim(fmt.Sprint(choices), "[]"))
 }
 
-func checkRange[T int | int64 | float64](field string, value *T, least, most T) error {
+// CheckRange accepts a number within both bounds, or none.
+func CheckRange[T int | int64 | float64](field string, value *T, least, most T) error {
 	if value != nil && (*value < least || *value > most) {
 		return Invalid(field, "is %v; it must be from %v to %v", *value, least, most)
 	}
