@@ -52,7 +52,7 @@ func TestABurstAfterAnIdleAnalyzeScansNoTable(t *testing.T) {
 	require.Zero(t, d.Stop()) // a connection reports its counts when it ends
 	read := rowsRead(t, db)
 	require.Greater(t, read, total)
-	require.Less(t, read, total*total/10)
+	require.Less(t, read, total*80) // about 35 each; one scan for each task would pass 100
 	require.Equal(t, 1, count(t, db, "pg_stat_user_indexes WHERE indexrelname = 'outstanding_by_status' AND idx_scan < 100"), "that index is for lists")
 }
 

@@ -17,7 +17,7 @@ const (
 		coalesce(o.attempts, (SELECT max(number) FROM attempts a WHERE a.delivery_id = d.id)), coalesce(o.due_at, 0),
 		o.ordering_key IS NOT NULL, coalesce(o.ordering_key, ''), coalesce(o.last_chance, false), d.weight, d.replayed_at,
 		coalesce(o.error_code, ''), coalesce(o.error_message, ''), coalesce(o.crashes, 0) FROM `
-	withRows = " JOIN deliveries d ON d.id = i.id LEFT JOIN outstanding o ON o.id = d.id"
+	withRows = " JOIN deliveries d ON d.id = i.id LEFT JOIN outstanding o ON o.id == d.id"
 )
 
 // isUnfinished is the condition that the delivery with the given id has an attempt to come.

@@ -62,7 +62,7 @@ func (s *Jobs) OldDeliveries(ctx context.Context, c Cutoffs, after webhook.ID, l
 			coalesce(CASE WHEN o.due_at = `+behindAnotherSQL+` THEN (SELECT due_at FROM turns WHERE delivery_id = d.id) ELSE o.due_at END, 0),
 			CASE WHEN d.event_key >= $3 THEN EXISTS (SELECT 1 FROM events e WHERE e.tenant = d.tenant AND e.key = d.event_key
 				AND coalesce(e.own_id, e.idempotency_key) IS NOT NULL) ELSE false END
-		FROM deliveries d LEFT JOIN outstanding o ON o.id = d.id WHERE d.id > $1 AND d.id < $2 ORDER BY d.id LIMIT $4`,
+		FROM deliveries d LEFT JOIN outstanding o ON o.id == d.id WHERE d.id > $1 AND d.id < $2 ORDER BY d.id LIMIT $4`,
 		orFirst(after), orFirst(webhook.FirstIDAt(newest)), orFirst(webhook.FirstIDAt(c.Idempotent)), limit).
 		Each(func(scan db.Scanner) error {
 			var status wire.Status

@@ -31,8 +31,8 @@ var (
 	lookupList = regexp.MustCompile(`IN (\(SELECT \w+ FROM input\))`)
 )
 
-// asLookups leaves the planner no way to join a table to the input but by its index. Given a plain join
-// and a table that was empty when last analysed, it would scan the table and look through the input.
+// asLookups leaves the planner no way to join a table but by its index. Given a plain join and
+// a table that was empty when last analysed, it would scan that table for each statement.
 func asLookups(sql string) string {
 	return lookupList.ReplaceAllString(lookupJoin.ReplaceAllString(sql, "= ANY(ARRAY[$1])"), "= ANY(ARRAY$1)")
 }

@@ -157,7 +157,7 @@ func withArrays(s Statement) (sql string, args []any) {
 	// In a select list the arrays are walked in step; in FROM each would first be copied.
 	sql = "WITH input (" + strings.Join(names, ", ") + ") AS (SELECT " + strings.Join(arrays, ", ") +
 		" WHERE current_setting(" + trippedSetting + ", true) IS DISTINCT FROM 'yes')"
-	switch body := asLookups(s.SQL); {
+	switch body := s.SQL; {
 	case s.Then != "":
 		sql += ", changed AS (" + body + " RETURNING i.*) " + s.Then
 	case key.guard:

@@ -37,11 +37,11 @@ var tableReference = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\b(FROM|JOIN|INTO|UPDATE|TABLE|ON) (` + strings.Join(tableNames(), "|") + `)\b`)
 })
 
-// qualify puts the schema's name before each of our tables in a statement.
+// qualify puts the schema's name before each of our tables in a statement, and writes out its lookups.
 func (s *schema) qualify(statement string) string {
 	qualified, ok := s.qualified.Get(statement)
 	if !ok {
-		qualified = tableReference().ReplaceAllString(statement, "$1 "+strings.ReplaceAll(s.quoted, "$", "$$")+".$2")
+		qualified = tableReference().ReplaceAllString(asLookups(statement), "$1 "+strings.ReplaceAll(s.quoted, "$", "$$")+".$2")
 		s.qualified.Add(statement, qualified)
 	}
 	return qualified

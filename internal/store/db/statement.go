@@ -9,6 +9,7 @@ import (
 )
 
 // Statement is SQL with $1-style arguments, or with a table named input.
+// Join a table that is often empty with ==, not =: see asLookups.
 type Statement struct {
 	SQL string
 	// Then follows a bulk UPDATE or DELETE that names its input i, over a table named changed: the input rows that matched.
@@ -47,7 +48,6 @@ func Query(sql string, args ...any) Statement {
 
 // Bulk runs sql over a table named input that has the given columns. PostgreSQL gets the columns
 // as arrays; SQLite, which has no round trips to save, runs it once for each row.
-// Join a table that is often empty to it with ==, not =: see asLookups.
 func Bulk(sql string, input ...Column) Statement { return Statement{SQL: sql, input: input} }
 
 // Unless makes guards of bulk queries, for the start of a write. It sets tripped if any of them gives a row.
