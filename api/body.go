@@ -65,12 +65,12 @@ func decodeBody(c *call, target any) (release func(), err error) {
 		return release, webhook.Invalid("body", "broke off before its end; send it again")
 	}
 	if _, isBatch := target.(*batchBody); isBatch {
-		permit, err := c.bodies.batches.Enter(c.ctx(), c.tenant, int64(raw.Len()))
+		permit, err := c.server.bodies.batches.Enter(c.ctx(), c.tenant, int64(raw.Len()))
 		if err != nil {
 			return release, err
 		}
 		defer permit.Leave()
-		if err := c.bodies.checkRoom(c.tenant); err != nil {
+		if err := c.server.bodies.checkRoom(c.tenant); err != nil {
 			return release, err
 		}
 	}
@@ -110,7 +110,7 @@ func readBody(c *call, into *bytes.Buffer) (release func(), err error) {
 		}
 		size = webhook.MaxRequestBytes
 	}
-	permit, err := c.bodies.memory.Enter(c.ctx(), c.tenant, size)
+	permit, err := c.server.bodies.memory.Enter(c.ctx(), c.tenant, size)
 	if err != nil {
 		return release, err
 	}

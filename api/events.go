@@ -14,8 +14,6 @@ import (
 	"github.com/recapito-dev/recapito/wire"
 )
 
-const idempotencyHeader = "Idempotency-Key"
-
 // ignored is a read-only field, so that what a GET returned can be sent back.
 type ignored struct{}
 
@@ -35,6 +33,9 @@ type eventBody struct {
 	namedTenant
 	CreatedAt  ignored `json:"createdAt"`
 	Deliveries ignored `json:"deliveries"`
+	Skipped    ignored `json:"skipped"`
+	RecalledAt ignored `json:"recalledAt"`
+	ErasedAt   ignored `json:"erasedAt"`
 }
 
 type batchBody struct {
@@ -106,9 +107,14 @@ func (s *Server) publishBatch(c *call, in batchBody) (wire.AcceptedBatch, error)
 	return wire.AcceptedBatch{Events: published.Events}, err
 }
 
-func (s *Server) dryRun(c *call, in eventBody) (wire.DryRun, error) {
+type dryRunBody struct {
+	eventBody
+	EventID string `json:"eventId"`
+}
+
+func (s *Server) dryRun(c *call, in dryRunBody) (wire.DryRun, error) {
 	if err := in.check("tenantId", c.tenant); err != nil {
 		return wire.DryRun{}, err
 	}
-	return s.service.DryRun(c.ctx(), c.tenant, c.id, in.NewEvent)
+	return s.service.DryRun(c.ctx(), c.tenant, c.id, wire.DryRunEvent{NewEvent: in.NewEvent, EventID: in.EventID})
 }

@@ -36,6 +36,7 @@ func describe(routes []route) *huma.OpenAPI {
 			file.Tags = append(file.Tags, &huma.Tag{Name: r.topic()})
 		}
 	}
+	schemas.Map()["DryRunEvent"].Required = nil // eventId stands in for the rest
 	// huma cannot tell that a pointer to an object may be null.
 	for _, schema := range schemas.Map() {
 		for name, property := range schema.Properties {
@@ -64,9 +65,9 @@ func describeRoute(r route, schemas huma.Registry) *huma.Operation {
 			"default":              {Description: "An error", Content: content(reflect.TypeFor[wire.Error]())},
 		},
 	}
-	if r.publishes() {
+	if r.method == post {
 		op.Responses[strconv.Itoa(r.status)].Headers = map[string]*huma.Param{wire.RepeatsHeader: {
-			Schema: &huma.Schema{Type: huma.TypeInteger}, Description: "How many of the events were stored before, if any were.",
+			Schema: &huma.Schema{Type: huma.TypeInteger}, Description: "1 if the call repeats an idempotency key; for a batch, how many of its events do.",
 		}}
 	}
 	if r.scope != "" {
@@ -90,7 +91,7 @@ func describeParameters(r route, schemas huma.Registry) (parameters []*huma.Para
 		}
 		parameters = append(parameters, &huma.Param{Name: "X-Tenant-Id", In: "header", Schema: text, Description: about})
 	}
-	if r.publishes() {
+	if r.method == post {
 		parameters = append(parameters, &huma.Param{Name: idempotencyHeader, In: "header", Schema: text, Description: "A repeat with this key gets the first answer."})
 	}
 	if r.method == get {

@@ -56,7 +56,9 @@ type call struct {
 	id     string // the path's parameter
 	status int
 	public bool // it needs no key
-	bodies *bodyGates
+	// key is the idempotency key of a call that keeps its answer under it.
+	key    string
+	server *Server
 }
 
 func (c *call) ctx() context.Context { return c.Request().Context() }
@@ -71,7 +73,7 @@ func handle[In, Out any](do func(*call, In) (Out, error)) handler {
 		if err != nil {
 			return err
 		}
-		out, err := do(c, in)
+		out, err := doOnce(c, in, do)
 		if err != nil {
 			return err
 		}
@@ -128,7 +130,7 @@ func documentedAs[In any](h handler) handler {
 // guard checks a route's key, scope and tenant before it runs.
 func (s *Server) guard(r route) echo.HandlerFunc {
 	return func(ec echo.Context) (err error) {
-		c := &call{Context: ec, status: r.status, public: r.scope == "", bodies: s.bodies}
+		c := &call{Context: ec, status: r.status, public: r.scope == "", server: s}
 		if c.public {
 			return r.serve(c)
 		}
@@ -141,6 +143,9 @@ func (s *Server) guard(r route) echo.HandlerFunc {
 		}
 		if err := cmp.Or(checkOnce(header, "X-Tenant-Id"), checkOnce(header, idempotencyHeader)); err != nil {
 			return err
+		}
+		if r.keepsAnswers() {
+			c.key = header.Get(idempotencyHeader)
 		}
 		if r.tenant != noTenant {
 			if c.tenant, err = c.caller.Tenant(header.Get("X-Tenant-Id"), r.tenant == oneOrAllTenants); err != nil {

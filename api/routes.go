@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/recapito-dev/recapito/internal/service"
@@ -34,23 +33,31 @@ func (s *Server) routes() []route {
 	return append([]route{
 		{post, "/webhooks/events", publisher, 202, "Publish an event", documentedAs[wire.NewEvent](handle(s.publish))},
 		{post, "/webhooks/events/batch", publisher, 202, "Publish up to 1,000 events, all or none", documentedAs[wire.Batch](handle(s.publishBatch))},
-		{get, "/webhooks/events", reader, 200, "List events", withInput(do.Events)},
-		{get, "/webhooks/events/:id", reader, 200, "Read an event", withID(do.Event)},
+		{get, "/webhooks/events", readerOfAll, 200, "List events", withInput(do.Events)},
+		{get, "/webhooks/events/:id", readerOfAll, 200, "Read an event, with its deliveries and the endpoints that it passed by", withID(do.Event)},
+		{post, "/webhooks/events/:id/recall", managerOfAll, 200, "Cancel an event's deliveries, and never send it again", withCallerAndID(do.Recall)},
+		{remove, "/webhooks/events/:id", managerOfAll, 204, "Recall an event, and erase its data, labels and responses", silentWithCaller(do.Erase)},
+		{post, "/webhooks/events/recall", managerOfAll, 202, "Recall every matching event", s.bulkRecall(wire.RecallJob)},
+		{post, "/webhooks/events/erase", managerOfAll, 202, "Erase every matching event", s.bulkRecall(wire.EraseEventsJob)},
 
 		{get, "/webhooks/uploads", publisher, 200, "List how far files of events have been sent", withInput(do.Uploads)},
 		{put, "/webhooks/uploads/:id", publisher, 200, "Note how far a file has been sent", withBoth(do.PutUpload)},
 
 		{post, "/webhooks/endpoints", manager, 201, "Create an endpoint", documentedAs[wire.EndpointInput](handle(s.createEndpoint))},
-		{get, "/webhooks/endpoints", reader, 200, "List endpoints", withInput(do.Endpoints)},
+		{get, "/webhooks/endpoints", readerOfAll, 200, "List endpoints", withInput(do.Endpoints)},
 		{get, "/webhooks/endpoints/:id", reader, 200, "Read an endpoint", withID(do.Endpoint)},
 		{patch, "/webhooks/endpoints/:id", manager, 200, "Change the fields named; null restores a default", documentedAs[wire.EndpointInput](withCaller(do.EditEndpoint))},
-		{remove, "/webhooks/endpoints/:id", manager, 204, "Delete an endpoint, and cancel its unfinished deliveries", silent(do.DeleteEndpoint)},
-		{patch, "/webhooks/endpoints/:id/toggle", manager, 200, "Switch an endpoint on or off", withID(do.ToggleEndpoint)},
+		{remove, "/webhooks/endpoints/:id", manager, 204, "Delete an endpoint, and cancel its unfinished deliveries", silentWithCaller(do.DeleteEndpoint)},
+		{patch, "/webhooks/endpoints/:id/toggle", manager, 200, "Switch an endpoint on or off", withCallerAndID(do.ToggleEndpoint)},
 		{post, "/webhooks/endpoints/:id/test", manager, 202, "Send a webhook.test event to this endpoint alone", withID(do.TestEndpoint)},
-		{post, "/webhooks/endpoints/:id/rotate-secret", manager, 200, "Rotate the signing secret", withBoth(do.RotateSecret)},
-		{remove, "/webhooks/endpoints/:id/previous-secret", manager, 204, "End a rotation's overlap early", silent(do.EndOverlap)},
-		{post, "/webhooks/endpoints/:id/dry-run", reader, 200, "Show what an event would cause, without sending it", documentedAs[wire.NewEvent](handle(s.dryRun))},
+		{post, "/webhooks/endpoints/:id/rotate-secret", manager, 200, "Rotate the signing secret", withCaller(do.RotateSecret)},
+		{remove, "/webhooks/endpoints/:id/previous-secret", manager, 204, "End a rotation's overlap early", silentWithCaller(do.EndOverlap)},
+		{post, "/webhooks/endpoints/:id/dry-run", reader, 200, "Show what an event would cause, without sending it", documentedAs[wire.DryRunEvent](handle(s.dryRun))},
 		{post, "/webhooks/endpoints/:id/backfill", manager, 202, "Deliver the past events that it never got", withBoth(do.Backfill)},
+		{post, "/webhooks/endpoints/:id/recover", manager, 202, "Send what an outage held back, under the same ids", handle(func(c *call, in wire.Recovery) (wire.Job, error) {
+			return do.Recover(c.ctx(), c.tenant, c.id, in, service.AtOnce)
+		})},
+		{get, "/webhooks/endpoints/:id/history", reader, 200, "List the changes to an endpoint", withBoth(do.History)},
 		{post, "/webhooks/endpoints/:id/poll", poller, 200, "Take a poll endpoint's due deliveries", withCaller(do.Poll)},
 		{post, "/webhooks/endpoints/:id/ack", poller, 200, "Acknowledge polled deliveries, which makes them succeed", withCaller(do.Ack)},
 		{get, "/webhooks/endpoints/:id/deliveries", reader, 200, "List an endpoint's deliveries", withBoth(do.EndpointDeliveries)},
@@ -60,7 +67,11 @@ func (s *Server) routes() []route {
 		{post, "/webhooks/deliveries/:id/retry", managerOfAll, 202, "Make one attempt now, with the same ids and body", withID(do.Retry)},
 		{post, "/webhooks/deliveries/:id/replay", managerOfAll, 202, "Send it again as a new delivery, with new ids", withID(do.Replay)},
 		{post, "/webhooks/deliveries/:id/cancel", managerOfAll, 200, "Cancel an unfinished delivery", withID(do.Cancel)},
-		{post, "/webhooks/deliveries/replay", managerOfAll, 202, "Replay every matching dead letter", withInput(do.ReplayAll)},
+		{post, "/webhooks/deliveries/:id/dismiss", managerOfAll, 200, "Mark a dead letter as needing nobody", withID(do.Dismiss)},
+		{post, "/webhooks/deliveries/retry", managerOfAll, 202, "Retry every matching delivery that allows it", s.bulk(wire.RetryJob)},
+		{post, "/webhooks/deliveries/replay", managerOfAll, 202, "Replay every matching delivery that has no replay yet", s.bulk(wire.ReplayJob)},
+		{post, "/webhooks/deliveries/cancel", managerOfAll, 202, "Cancel every matching unfinished delivery", s.bulk(wire.CancelJob)},
+		{post, "/webhooks/deliveries/dismiss", managerOfAll, 202, "Dismiss every matching dead letter", s.bulk(wire.DismissJob)},
 
 		{get, "/webhooks/jobs/:id", readerOfAll, 200, "Read a job's progress", withID(do.Job)},
 		{remove, "/webhooks/jobs/:id", managerOfAll, 200, "Stop a job", withID(do.StopJob)},
@@ -88,36 +99,14 @@ func (s *Server) createEndpoint(c *call, patch webhook.EndpointPatch) (wire.Endp
 	return s.service.CreateEndpoint(c.ctx(), c.caller, c.tenant, patch)
 }
 
-// notForPortals keeps named secrets from portal links, whatever their scopes.
-func notForPortals(h handler) handler {
-	serve := h.serve
-	h.serve = func(c *call) error {
-		if c.caller.IsPortal() {
-			return webhook.Forbidden("a portal link cannot list, set or delete named secrets; use a tenant key")
-		}
-		return serve(c)
-	}
-	return h
+func (s *Server) bulk(kind wire.JobKind) handler {
+	return handle(func(c *call, in wire.Selection) (wire.Job, error) {
+		return s.service.Bulk(c.ctx(), c.tenant, kind, in, service.AtOnce)
+	})
 }
 
-// The adapters below fit the service's methods, which take the tenant and then an id, an input or both.
-
-func withInput[In, Out any](do func(context.Context, string, In) (Out, error)) handler {
-	return handle(func(c *call, in In) (Out, error) { return do(c.ctx(), c.tenant, in) })
-}
-
-func withID[Out any](do func(context.Context, string, string) (Out, error)) handler {
-	return handle(func(c *call, _ none) (Out, error) { return do(c.ctx(), c.tenant, c.id) })
-}
-
-func withBoth[In, Out any](do func(context.Context, string, string, In) (Out, error)) handler {
-	return handle(func(c *call, in In) (Out, error) { return do(c.ctx(), c.tenant, c.id, in) })
-}
-
-func withCaller[In, Out any](do func(context.Context, service.Caller, string, string, In) (Out, error)) handler {
-	return handle(func(c *call, in In) (Out, error) { return do(c.ctx(), c.caller, c.tenant, c.id, in) })
-}
-
-func silent(do func(context.Context, string, string) error) handler {
-	return handle(func(c *call, _ none) (none, error) { return none{}, do(c.ctx(), c.tenant, c.id) })
+func (s *Server) bulkRecall(kind wire.JobKind) handler {
+	return handle(func(c *call, in wire.EventSelection) (wire.Job, error) {
+		return s.service.BulkRecall(c.ctx(), c.caller, c.tenant, kind, in, service.AtOnce)
+	})
 }

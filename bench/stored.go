@@ -94,7 +94,7 @@ func pageGroups() []pageGroup {
 	}
 	others := []string{"/webhooks/events", "/webhooks/events?" + cursor, "/webhooks/events/own-70000", "/webhooks/endpoints", "/webhooks/endpoints/old-3/deliveries", "/tenants"}
 	var pages []string
-	for _, page := range []string{"/?window=7d", "/executions?status=succeeded", "/executions?id=own-70000", "/dead-letter?"} {
+	for _, page := range []string{"/?window=7d", "/deliveries?status=succeeded", "/deliveries?id=own-70000", "/dead-letter?"} {
 		pages = append(pages, "/console"+page, "/console"+page+"&tenant=tenant0")
 	}
 	return []pageGroup{
@@ -149,7 +149,7 @@ func (r *rig) bulkRates() []float64 {
 	rows := r.number("SELECT count(*) FROM deliveries")
 	oldest := time.Now().Add(-historyDays * 24 * time.Hour)
 	stretch := time.Duration(float64(historyDays*24*time.Hour) * min(0.9, 100_000/float64(rows))) // about 100,000 rows
-	replay := timed(func() (wire.Job, error) { return api.ReplayAll(ctx, wire.BulkReplay{}) })
+	replay := timed(func() (wire.Job, error) { return api.ReplayAll(ctx, wire.Selection{}) })
 	late := r.endpoint("tenant0", r.sink.url, `"events":["*"],"isActive":false`)
 	backfill := timed(func() (wire.Job, error) {
 		return api.Backfill(ctx, late.ID, wire.Backfill{Since: wire.Time(oldest.Add(stretch)), Until: wire.Time(oldest.Add(2 * stretch))})

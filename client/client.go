@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	cryptorand "crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -48,6 +49,8 @@ type request struct {
 	method, path string
 	body         []byte
 	repeatable   bool
+	// key is the idempotency key, if it has one.
+	key string
 	// onAnswer is optional, and gets the headers of each answer.
 	onAnswer func(http.Header)
 }
@@ -56,17 +59,26 @@ func get[Out any](ctx context.Context, c *Client, path string) (Out, error) {
 	return send[Out](ctx, c, request{method: http.MethodGet, path: path, repeatable: true})
 }
 
-// call sends in as JSON. Of the methods that change something, only PUT is repeated.
+// newRequest gives each POST a key of its own, which makes it safe to repeat. Of the other methods that change something, only PUT is.
+func newRequest(method, path string, body []byte) request {
+	r := request{method: method, path: path, body: body, repeatable: method == http.MethodPut || method == http.MethodPost}
+	if method == http.MethodPost {
+		r.key = cryptorand.Text()
+	}
+	return r
+}
+
+// call sends in as JSON.
 func call[Out, In any](ctx context.Context, c *Client, method, path string, in In) (out Out, err error) {
 	body, err := encode(in)
 	if err != nil {
 		return out, err
 	}
-	return send[Out](ctx, c, request{method: method, path: path, body: body, repeatable: method == http.MethodPut})
+	return send[Out](ctx, c, newRequest(method, path, body))
 }
 
 func act[Out any](ctx context.Context, c *Client, method, path string) (Out, error) {
-	return send[Out](ctx, c, request{method: method, path: path})
+	return send[Out](ctx, c, newRequest(method, path, nil))
 }
 
 func remove(ctx context.Context, c *Client, path string) error {
@@ -122,6 +134,9 @@ func (c *Client) once(ctx context.Context, r request) (body []byte, retryAfter t
 	if c.Tenant != "" {
 		req.Header.Set("X-Tenant-Id", c.Tenant)
 	}
+	if r.key != "" {
+		req.Header.Set("Idempotency-Key", r.key)
+	}
 	response, err := cmp.Or(c.HTTPClient, defaultHTTPClient).Do(req)
 	if err != nil {
 		return nil, 0, err
@@ -165,4 +180,6 @@ func pages[Row any](ctx context.Context, c *Client, path string, query url.Value
 	}
 }
 
-func fullPages() url.Values { return wire.EncodeQuery(wire.PageQuery{Limit: 200}) }
+var fullPage = wire.PageQuery{Limit: 200}
+
+func fullPages() url.Values { return wire.EncodeQuery(fullPage) }

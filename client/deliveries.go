@@ -36,9 +36,29 @@ func (c *Client) Cancel(ctx context.Context, id string) (wire.Delivery, error) {
 	return act[wire.Delivery](ctx, c, http.MethodPost, deliveryPath(id)+"/cancel")
 }
 
-// ReplayAll starts a job that replays every matching dead letter.
-func (c *Client) ReplayAll(ctx context.Context, in wire.BulkReplay) (wire.Job, error) {
+// Dismiss marks a dead letter as needing nobody.
+func (c *Client) Dismiss(ctx context.Context, id string) (wire.Delivery, error) {
+	return act[wire.Delivery](ctx, c, http.MethodPost, deliveryPath(id)+"/dismiss")
+}
+
+// RetryAll starts a job that retries every matching delivery that allows it.
+func (c *Client) RetryAll(ctx context.Context, in wire.Selection) (wire.Job, error) {
+	return call[wire.Job](ctx, c, http.MethodPost, deliveryPath("retry"), in)
+}
+
+// ReplayAll starts a job that replays every matching delivery that has no replay yet: without a status, every dead letter.
+func (c *Client) ReplayAll(ctx context.Context, in wire.Selection) (wire.Job, error) {
 	return call[wire.Job](ctx, c, http.MethodPost, deliveryPath("replay"), in)
+}
+
+// CancelAll starts a job that cancels every matching unfinished delivery.
+func (c *Client) CancelAll(ctx context.Context, in wire.Selection) (wire.Job, error) {
+	return call[wire.Job](ctx, c, http.MethodPost, deliveryPath("cancel"), in)
+}
+
+// DismissAll starts a job that dismisses every matching dead letter.
+func (c *Client) DismissAll(ctx context.Context, in wire.Selection) (wire.Job, error) {
+	return call[wire.Job](ctx, c, http.MethodPost, deliveryPath("dismiss"), in)
 }
 
 // Job reads a job's progress.

@@ -28,7 +28,17 @@ func (c *Client) Endpoint(ctx context.Context, id string) (wire.Endpoint, error)
 
 // Endpoints yields every endpoint, newest first.
 func (c *Client) Endpoints(ctx context.Context) iter.Seq2[wire.Endpoint, error] {
-	return pages[wire.Endpoint](ctx, c, endpointsPath, fullPages())
+	return c.FindEndpoints(ctx, wire.EndpointQuery{PageQuery: fullPage})
+}
+
+// FindEndpoints yields every matching endpoint, newest first.
+func (c *Client) FindEndpoints(ctx context.Context, query wire.EndpointQuery) iter.Seq2[wire.Endpoint, error] {
+	return pages[wire.Endpoint](ctx, c, endpointsPath, wire.EncodeQuery(query))
+}
+
+// History yields the changes to an endpoint, newest first.
+func (c *Client) History(ctx context.Context, id string) iter.Seq2[wire.Change, error] {
+	return pages[wire.Change](ctx, c, endpointPath(id)+"/history", fullPages())
 }
 
 // EditEndpoint reads an endpoint, lets edit change it, and sends only what changed. A field that
@@ -94,6 +104,18 @@ func (c *Client) EndOverlap(ctx context.Context, id string) error {
 // DryRun shows what an endpoint would do with an event.
 func (c *Client) DryRun(ctx context.Context, id string, event wire.NewEvent) (wire.DryRun, error) {
 	return call[wire.DryRun](ctx, c, http.MethodPost, endpointPath(id)+"/dry-run", event)
+}
+
+// DryRunStored is DryRun for an event that has been published.
+func (c *Client) DryRunStored(ctx context.Context, id, eventID string) (wire.DryRun, error) {
+	return call[wire.DryRun](ctx, c, http.MethodPost, endpointPath(id)+"/dry-run", struct {
+		EventID string `json:"eventId"`
+	}{eventID})
+}
+
+// Recover starts a job that sends an endpoint what an outage held back, under the same ids.
+func (c *Client) Recover(ctx context.Context, id string, in wire.Recovery) (wire.Job, error) {
+	return call[wire.Job](ctx, c, http.MethodPost, endpointPath(id)+"/recover", in)
 }
 
 // Backfill starts a job that delivers the past events that an endpoint never got.

@@ -60,14 +60,39 @@ func encodeEvent(event wire.NewEvent) ([]byte, error) {
 	return bytes.Replace(body, []byte(`,"data":null`), append([]byte(`,"data":`), data...), 1), err
 }
 
-// Event reads an event with its deliveries.
+func eventPath(id string) string { return "/webhooks/events/" + url.PathEscape(id) }
+
+// Event reads an event, with its deliveries and the endpoints that it passed by.
 func (c *Client) Event(ctx context.Context, id string) (wire.Event, error) {
-	return get[wire.Event](ctx, c, "/webhooks/events/"+url.PathEscape(id))
+	return get[wire.Event](ctx, c, eventPath(id))
 }
 
 // Events yields every event, newest first.
 func (c *Client) Events(ctx context.Context) iter.Seq2[wire.Event, error] {
-	return pages[wire.Event](ctx, c, "/webhooks/events", fullPages())
+	return c.FindEvents(ctx, wire.EventQuery{PageQuery: fullPage})
+}
+
+// FindEvents yields every matching event, newest first.
+func (c *Client) FindEvents(ctx context.Context, query wire.EventQuery) iter.Seq2[wire.Event, error] {
+	return pages[wire.Event](ctx, c, "/webhooks/events", wire.EncodeQuery(query))
+}
+
+// Recall cancels an event's unfinished deliveries. The event is never sent again.
+func (c *Client) Recall(ctx context.Context, id string) (wire.Recall, error) {
+	return act[wire.Recall](ctx, c, http.MethodPost, eventPath(id)+"/recall")
+}
+
+// Erase recalls an event, and erases its data, its labels and the responses to it.
+func (c *Client) Erase(ctx context.Context, id string) error { return remove(ctx, c, eventPath(id)) }
+
+// RecallAll starts a job that recalls every matching event.
+func (c *Client) RecallAll(ctx context.Context, in wire.EventSelection) (wire.Job, error) {
+	return call[wire.Job](ctx, c, http.MethodPost, eventPath("recall"), in)
+}
+
+// EraseAll starts a job that erases every matching event.
+func (c *Client) EraseAll(ctx context.Context, in wire.EventSelection) (wire.Job, error) {
+	return call[wire.Job](ctx, c, http.MethodPost, eventPath("erase"), in)
 }
 
 // Uploads yields how far each file has been sent whose first line has this hash.

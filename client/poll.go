@@ -10,7 +10,11 @@ import (
 // Poll takes some of a poll endpoint's due deliveries. Each must be acknowledged within the endpoint's timeout.
 // It is not repeated after a failure, since the deliveries of a lost answer wait for that timeout anyway.
 func (c *Client) Poll(ctx context.Context, id string, in wire.Poll) ([]wire.Polled, error) {
-	answer, err := call[wire.PollAnswer](ctx, c, http.MethodPost, endpointPath(id)+"/poll", in)
+	body, err := encode(in)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := send[wire.PollAnswer](ctx, c, request{method: http.MethodPost, path: endpointPath(id) + "/poll", body: body})
 	return answer.Data, err
 }
 

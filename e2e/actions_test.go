@@ -158,7 +158,7 @@ func TestBulkReplayDoesNotDoubleWhenAskedTwice(t *testing.T) {
 		}
 	})
 	tn.drained(endpoint.ID)
-	request := wire.BulkReplay{EndpointID: endpoint.ID, Event: "order.paid", ErrorCode: wire.HTTPStatus}
+	request := wire.Selection{EndpointID: endpoint.ID, Event: "order.paid", ErrorCode: wire.HTTPStatus}
 	dry := request
 	dry.DryRun = true
 	require.Equal(t, total, tn.finish(tn.ReplayAll(t.Context(), dry)).Count)
@@ -172,7 +172,7 @@ func TestBulkReplayDoesNotDoubleWhenAskedTwice(t *testing.T) {
 	require.Equal(t, total, first.Done+second.Done)
 	tn.drained(endpoint.ID)
 	require.Len(t, s.got(), 2*total+5)
-	require.Equal(t, 5, must(tn.ReplayAll(t.Context(), wire.BulkReplay{DryRun: true}))(t).Count)
+	require.Equal(t, 5, must(tn.ReplayAll(t.Context(), wire.Selection{DryRun: true}))(t).Count)
 }
 
 func TestBackfill(t *testing.T) {

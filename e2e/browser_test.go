@@ -3,136 +3,21 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
 	"github.com/recapito-dev/recapito/internal/stack"
 	"github.com/recapito-dev/recapito/wire"
 )
-
-// browser is a Chromium tab that can reach only loopback. It accepts every dialog, and fails its test
-// on a script error or a breach of the content policy. With SCREENSHOTS set to a folder, it saves some there.
-type browser struct {
-	t   *testing.T
-	ctx context.Context //nolint:containedctx // it is the tab, in chromedp
-
-	mu              sync.Mutex
-	dialogs, faults []string
-}
-
-func newBrowser(t *testing.T) *browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(must(stack.Find("chromium", "chromium"))(t)), chromedp.DisableGPU,
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true))
-	if os.Geteuid() == 0 {
-		options = append(options, chromedp.NoSandbox)
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 3*patience)
-	ctx, closeBrowser := chromedp.NewExecAllocator(ctx, options...)
-	ctx, closeTab := chromedp.NewContext(ctx)
-	b := &browser{t: t, ctx: ctx}
-	b.do(chromedp.EmulateViewport(1360, 860))
-	dialogs, messages := chromedp.Events(ctx, page.JavascriptDialogOpening), chromedp.Console(ctx)
-	var listeners sync.WaitGroup
-	listeners.Go(func() {
-		for dialog, err := range dialogs {
-			if err == nil {
-				b.note(&b.dialogs, dialog.Message)
-				_, _ = chromedp.Call(ctx, page.HandleJavaScriptDialog, page.HandleJavaScriptDialogParams{Accept: true})
-			}
-		}
-	})
-	listeners.Go(func() {
-		for message, err := range messages {
-			if text := fmt.Sprint(message); err == nil && (strings.Contains(text, "Content Security Policy") || strings.Contains(text, "Uncaught")) {
-				b.note(&b.faults, text)
-			}
-		}
-	})
-	t.Cleanup(func() {
-		closeTab()
-		closeBrowser()
-		cancel()
-		listeners.Wait()
-		require.Empty(t, b.faults)
-	})
-	return b
-}
-
-func (b *browser) note(list *[]string, text string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	*list = append(*list, text)
-}
-
-func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	require.NoError(b.t, chromedp.Do(b.ctx, steps...))
-}
-
-// until waits for an expression to be true. It fails to run while a page loads, and is then tried again.
-func (b *browser) until(expression string) {
-	b.t.Helper()
-	eventually(b.t, expression, func() bool {
-		done, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`document.readyState === "complete" && Boolean(`+expression+`)`))
-		return done
-	})
-}
-
-func (b *browser) sees(text string) {
-	b.t.Helper()
-	b.until(fmt.Sprintf("document.body.innerText.includes(%q)", text))
-}
-
-// press clicks the first link or button whose text or label begins so.
-func (b *browser) press(text string) {
-	b.t.Helper()
-	b.until(fmt.Sprintf(`[...document.querySelectorAll("a, button, [role=button]")].filter(e => (e.ariaLabel || e.textContent).trim().startsWith(%q))
-		.slice(0, 1).map(e => setTimeout(() => e.click())).length`, text))
-}
-
-func (b *browser) fill(name, value string) {
-	b.t.Helper()
-	b.until(fmt.Sprintf(`[...document.getElementsByName(%q)].map(field => field.value = %q).length`, name, value))
-}
-
-func (b *browser) signIn(tn *tenant, path string) {
-	b.do(chromedp.Navigate(tn.URL+path), chromedp.SendKeys("#key", tn.Key+"\r"))
-	b.sees("Sign out")
-}
-
-// shoot also checks that the page fits a phone.
-func (b *browser) shoot(name string) {
-	b.t.Helper()
-	for _, look := range []struct {
-		suffix, scheme string
-		width          int64
-	}{{"-phone", "light", 390}, {"-dark", "dark", 1360}, {"", "light", 1360}} {
-		b.do(chromedp.EmulateViewport(look.width, 860))
-		must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}},
-		}))(b.t)
-		if name != "asynqmon" {
-			b.until("document.documentElement.scrollWidth <= innerWidth")
-		}
-		if dir := os.Getenv("SCREENSHOTS"); dir != "" {
-			require.NoError(b.t, os.WriteFile(filepath.Join(dir, name+look.suffix+".png"), must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))(b.t), 0o600))
-		}
-	}
-}
 
 func TestFromAnEmptyConsoleToAMendedWebhook(t *testing.T) {
 	t.Parallel()
@@ -174,28 +59,32 @@ func TestFromAnEmptyConsoleToAMendedWebhook(t *testing.T) {
 	b.sees("It matches.")
 
 	// The list is live, and an id pasted in leads to the reason.
-	b.press("Executions")
-	b.sees("No executions yet")
+	b.press("Deliveries")
+	b.sees("No deliveries yet")
 	event := tn.publish("order.paid", `{"total":120,"note":"<b>bold</b>"}`, `"labels":{"store":"north"}`)
 	tn.ends(tn.send(), wire.DeadLetter)
 	b.sees("502")
-	b.shoot("executions")
+	b.shoot("deliveries")
 	require.Equal(t, "Bearer the-token north", s.got()[0].Header.Get("Authorization")+" "+s.got()[0].Header.Get("X-Shop"))
 	b.do(chromedp.SendKeys(`[name="id"]`, " "+event.ID+" \r"))
-	b.until(`document.querySelectorAll("tbody tr").length === 1`)
+	b.sees("Published")
+	b.shoot("event")
 	b.press("order.paid")
 	b.sees("Not delivered: the receiver answered 502")
 	b.sees(markup)
 	b.sees("<b>bold</b>")
-	b.shoot("execution")
+	b.shoot("delivery")
 
 	mended.Store(true)
 	b.press("Replay")
 	b.sees("Succeeded")
 	b.press("Dead letter")
-	b.sees("Replay all 1")
+	b.sees("Dead letter 1")
 	b.shoot("dead-letter")
 	b.press("Replay all")
+	b.sees("Replay 1 delivery?")
+	b.shoot("confirm")
+	b.press("Yes, replay 1")
 	b.sees("1 of 1")
 	s.await(6)
 
@@ -207,7 +96,7 @@ func TestFromAnEmptyConsoleToAMendedWebhook(t *testing.T) {
 	b.fill("since", time.Now().UTC().Add(-time.Hour).Format("2006-01-02T15:04"))
 	b.press("Backfill")
 	b.sees("Completed")
-	b.press("Executions")
+	b.press("Deliveries")
 	b.sees("Waiting: endpoint off")
 	b.press("Endpoints")
 	b.press("Orders")
@@ -262,31 +151,137 @@ func TestAPollEndpointAndABankInABrowser(t *testing.T) {
 
 func TestAsynqmonInABrowser(t *testing.T) {
 	t.Parallel()
-	tn, b, s := deploy(t, nil).tenant(t), newBrowser(t), failingSink(t, 500)
-	tn.endpoint(s.URL, oneAttempt)
-	id := tn.send()
-	tn.inTab("archived", id, 0)
+	tn, b, s := deploySplit(t, 2, nil).tenant(t), newBrowser(t), failingSink(t, 500)
+	endpoint := tn.endpoint(s.URL, oneAttempt)
+	tn.flood(6)
+	tn.awaitFigure("archived", 6)
 	b.signIn(tn, "/console/")
 	b.press("Queue")
 	b.press("mc:webhook-delivery")
 	b.press("Archived")
 	b.sees("HTTP_STATUS: the receiver answered 500")
+	b.sees(endpoint.ID)
+	b.sees("6 unresolved in the dead letter")
 	b.shoot("asynqmon")
 
-	hover := func() {
+	s.status.Store(200)
+	rows := func(count int) {
+		tn.awaitFigure("archived", int64(count))
+		b.do(chromedp.Reload())
+		b.until(fmt.Sprintf(`document.querySelectorAll("tbody [type=checkbox]").length === %d`, count))
+	}
+	onRow := func(button string) {
 		b.until(`document.querySelector("tbody tr:has([type=checkbox]) td:last-child")
 			?.dispatchEvent(new MouseEvent("mouseover", {bubbles: true})) && document.querySelector("tbody [title=Run]")`)
+		b.until(`setTimeout(() => document.querySelector("tbody [title=` + button + `]").click())`)
 	}
-	hover()
-	b.until(`setTimeout(() => document.querySelector("tbody [title=Delete]").click())`)
+	onRow("Delete")
+	rows(5)
+	onRow("Run")
+	rows(4)
+	b.until(`[...document.querySelectorAll("tbody [type=checkbox]")].slice(0, 2).map(box => box.click()).length`)
+	b.until(`document.querySelector("[title=Run]") && setTimeout(() => document.querySelector("[title=Run]").click())`)
+	rows(2)
+	b.until(`setTimeout(() => document.querySelector("[title='More Actions']").click())`)
+	b.until(`[...document.querySelectorAll("[role=menuitem]")].filter(item => item.textContent === "Run All").map(item => setTimeout(() => item.click())).length`)
+	b.sees("All archived tasks are now pending")
+	eventually(t, "five successes", func() bool { return len(tn.log(wire.DeliveryQuery{Status: wire.Succeeded})) == 5 })
+	require.Len(t, s.got(), 11)
+
+	tn.call("POST", queueAPI+":pause", "").is(204)
+	tn.flood(500)
+	b.sees("Paused. Deliveries: 500 waiting")
+	b.do(chromedp.Navigate(tn.URL + "/queues/queues/mc:webhook-delivery?status=pending"))
+	b.sees("Deliveries: 500 waiting")
+	b.until(`setTimeout(() => document.querySelector("[title='More Actions']").click())`)
+	b.until(`[...document.querySelectorAll("[role=menuitem]")].filter(item => item.textContent === "Delete All").map(item => setTimeout(() => item.click())).length`)
 	eventually(t, "the refusal to be shown", func() bool {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		return len(b.dialogs) > 0 && strings.Contains(b.dialogs[0], "POST /webhooks/deliveries/")
+		return len(b.dialogs) == 1 && strings.Contains(b.dialogs[0], "POST /webhooks/deliveries/")
 	})
+}
+
+func TestAnIncidentInABrowser(t *testing.T) {
+	t.Parallel()
+	d, b, s := deploySplit(t, 2, nil), newBrowser(t), failingSink(t, 503)
+	tn := d.tenant(t)
+	query := "?tenant=" + tn.Tenant
+	endpoint := tn.endpoint(s.URL, oneAttempt, `"description":"Orders"`)
+	tn.endpoint(unusedURL, `"events":["invoice.*"]`)
+	b.signIn(tn, "/console/endpoints/"+endpoint.ID+query)
+	b.sees("Healthy")
+	tn.flood(30, func(i int, e *wire.NewEvent) { e.Labels = map[string]string{"user": fmt.Sprint("u", i%10)} })
+	b.sees("30 in the dead letter")
+	b.sees("Failing")
+	b.shoot("outage")
+
 	s.status.Store(200)
-	b.do(chromedp.Reload())
-	hover()
-	b.until(`setTimeout(() => document.querySelector("tbody [title=Run]").click())`)
-	require.Equal(t, wire.Succeeded, tn.attempted(id, 2).Status)
+	b.press("Recover")
+	b.press("Yes, recover 30")
+	b.sees("30 of 30 deliveries")
+	tn.drained(endpoint.ID)
+	require.Len(t, tn.log(wire.DeliveryQuery{Status: wire.Succeeded}), 30)
+
+	b.press("Events")
+	b.press("user:u7")
+	b.until(`document.querySelectorAll("tbody tr").length === 3`)
+	b.shoot("events")
+	b.press("Erase…")
+	b.press("Yes, erase 3")
+	b.sees("3 of 3 events")
+	require.Empty(t, all(t, tn.FindEvents(t.Context(), wire.EventQuery{Labels: []string{"user:u7"}})))
+
+	bad := tn.publish("order.paid", "1", `"deliverAt":"2100-01-01T00:00:00Z"`)
+	b.press("Events")
+	b.do(chromedp.SendKeys(`[name="id"]`, bad.ID+"\r"))
+	b.sees("It did not ask for this type.")
+	b.shoot("event-skipped")
+	b.press("Recall")
+	b.sees("Recalled. It is never sent again.")
+	require.Equal(t, wire.Cancelled, tn.delivery(bad.Deliveries[0].ID).Status)
+
+	tn.patch(endpoint.ID, `"timeoutMs":2000,"headers":{"X-Key":"value"}`)
+	b.do(chromedp.Navigate(tn.URL + "/console/endpoints/" + endpoint.ID + "/history" + query))
+	b.sees("10000 → 2000")
+	b.shoot("history")
+}
+
+func TestALiveListInABrowser(t *testing.T) {
+	t.Parallel()
+	d, b := deploy(t, nil), newBrowser(t)
+	tn := d.tenant(t)
+	tn.endpoint(failingSink(t, 500).URL, oneAttempt)
+	labels := `"labels":{"a":"1","b":"2"}`
+	first := tn.ends(tn.send(labels), wire.DeadLetter)
+	must(chromedp.Call(b.ctx, emulation.SetTimezoneOverride, emulation.SetTimezoneOverrideParams{TimezoneID: "Asia/Kathmandu"}))(t)
+	minute := first.CreatedAt.Std().UTC().Truncate(time.Minute)
+	b.signIn(tn, "/console/deliveries?tenant="+tn.Tenant+"&label=a:1&label=b:2&eventId="+first.EventID+"&since="+minute.Format("2006-01-02T15:04Z"))
+
+	// The filters are in the zone of the rows, and a shared address keeps them all.
+	local := minute.Add(5*time.Hour + 45*time.Minute)
+	b.sees(local.Format("15:04:"))
+	b.until(fmt.Sprintf(`document.querySelector("[name=since]").value === %q`, local.Format("2006-01-02T15:04")))
+	b.fill("until", local.Format("2006-01-02T15:04"))
+	b.press("Filter")
+	b.until(`location.search.includes("until=")`)
+	b.until(fmt.Sprintf(`(q => q.get("tenant") === %q && q.get("eventId") && q.getAll("label").filter(Boolean).length === 2 && Date.parse(q.get("since")) === %d)(new URLSearchParams(location.search))`,
+		tn.Tenant, minute.UnixMilli()))
+	b.sees(first.ID)
+
+	b.press("Clear")
+	b.until(`!location.search.includes("until=")`)
+	point := func(x, y float64) { b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y)) }
+	point(700, must(chromedp.Run(b.ctx, chromedp.Evaluate[float64](`document.querySelector("tbody tr").getBoundingClientRect().top + 10`)))(t))
+	second := tn.send()
+	b.sees("Updates wait while the pointer is on the list")
+	b.until(`document.querySelectorAll("tbody tr").length === 1`)
+	point(5, 5)
+	b.sees(second)
+
+	require.Zero(t, d.Stop())
+	b.sees("Not up to date")
+	require.NoError(t, d.Start())
+	b.sees(tn.send())
+	b.sees("Live")
 }

@@ -56,7 +56,7 @@ func runJSON[T any](term terminal, args ...string) (value T) {
 func TestTheCLIFromEndpointToReplay(t *testing.T) {
 	term := newTerminal(t)
 	s := newSink(t, func(w http.ResponseWriter, h hit) {
-		failFirst(3)(w, h)
+		failFirst(4)(w, h)
 		fmt.Fprint(w, "\x1b[2Jcleared")
 	})
 	require.Contains(t, term.run(0, "endpoints"), "No endpoints yet")
@@ -81,7 +81,16 @@ func TestTheCLIFromEndpointToReplay(t *testing.T) {
 	term.run(0, "deliveries", "retry", id)
 	term.attempted(id, 2)
 	term.ends(runJSON[wire.Delivery](term, "deliveries", "replay", id).ID, wire.DeadLetter)
-	require.Contains(t, term.run(0, "deliveries", "replay", "--all"), "Replayed 1 dead letters")
+	require.Contains(t, term.run(0, "deliveries", "replay", "--all"), "Deliveries replayed: 1")
+	term.drained(term.delivery(id).EndpointID)
+	require.Contains(t, term.run(0, "endpoints", "recover", term.delivery(id).EndpointID, "--dry-run"), "would be recovered: 1")
+	require.Contains(t, term.run(0, "endpoints", "history", term.delivery(id).EndpointID), "created")
+	require.Contains(t, term.run(0, "deliveries", "dismiss", "--all", "--label", "store=north"), "Deliveries dismissed: 1")
+	require.Contains(t, term.run(0, "deliveries", "list", "--unresolved"), "No deliveries")
+	require.Contains(t, term.run(2, "deliveries", "cancel", id, "--since", "1h"), "either an id alone")
+	require.Contains(t, term.run(0, "events", "recall", term.delivery(id).EventID), "Deliveries cancelled")
+	require.Contains(t, term.run(0, "events", "erase", "--all", "--label", "store=north"), "Events erased: 1")
+	require.Contains(t, term.run(0, "events", "show", term.delivery(id).EventID), "erased")
 
 	key := runJSON[wire.Key](term, "keys", "create", "checkout")
 	require.Contains(t, term.run(0, "keys"), key.ID)

@@ -35,9 +35,13 @@ func TestTheClientRepeatsOnlyWhatIsSafe(t *testing.T) {
 	must(flaky.PublishBatch(t.Context(), []wire.NewEvent{event, event}))(t)
 	require.Len(t, all(t, flaky.Events(t.Context())), 3)
 
-	_, err := flaky.CreateEndpoint(t.Context(), wire.EndpointInput{EndpointSettings: wire.EndpointSettings{URL: unusedURL}})
+	endpoint := must(flaky.CreateEndpoint(t.Context(), wire.EndpointInput{EndpointSettings: wire.EndpointSettings{URL: unusedURL}}))(t)
+	require.NotEmpty(t, endpoint.Secret)
+	require.Len(t, all(t, tn.Endpoints(t.Context())), 1)
+
+	_, err := flaky.ToggleEndpoint(t.Context(), endpoint.ID)
 	var refusal *wire.Error
 	require.ErrorAs(t, err, &refusal)
 	require.Equal(t, http.StatusBadGateway, refusal.StatusCode)
-	require.Len(t, all(t, tn.Endpoints(t.Context())), 1)
+	require.False(t, *tn.state(endpoint.ID).IsActive)
 }

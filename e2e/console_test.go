@@ -1,11 +1,14 @@
 package e2e
 
 import (
+	"compress/gzip"
 	"html"
+	"io"
 	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -79,7 +82,7 @@ func TestEveryConsolePageKeepsTextAsTextAndEveryFormIsGuarded(t *testing.T) {
 
 	pages, forms := crawl(t, manager)
 	require.Greater(t, len(pages), 15)
-	ownedID := regexp.MustCompile(`/(endpoints|executions)/\w`)
+	ownedID := regexp.MustCompile(`/(endpoints/ep_|events/evt_|deliveries/[0-9a-f]{8}-)`)
 	for path, body := range pages {
 		require.NotContains(t, body, "<img src=x", path)
 		require.NotContains(t, body, "<script>", path)
@@ -154,4 +157,49 @@ func TestTheReferenceHasEveryRouteAndLoadsNothingFromElsewhere(t *testing.T) {
 		require.Contains(t, page, ">"+op.method+`</span> <span class="mono">`+op.path+"<")
 	}
 	require.NotRegexp(t, `(src|href)="(https?:)?//`, page)
+}
+
+func TestTheConsoleSaysWhatIsTrue(t *testing.T) {
+	tn, held := begin(t), heldSink(t)
+	console, query := signIn(tn), "?tenant="+tn.Tenant
+	endpoint := tn.endpoint(held.URL, longTimeout, `"secret":"a secret that only two profiles take"`)
+	id := tn.send()
+	held.await(1)
+	page := console.post("/console/deliveries/"+id+"/cancel"+query, nil).is(303).header.Get("Location")
+	require.Contains(t, console.get(page).body, "this one may still succeed")
+	held.open()
+	tn.attempted(id, 1)
+	require.NotContains(t, console.get(page).body, "Cancelled")
+
+	must(tn.RotateSecret(t.Context(), endpoint.ID, wire.Rotation{}))(t)
+	require.Contains(t, console.get("/console/endpoints/"+endpoint.ID+query).body, "The previous secret signs too")
+	tn.patch(endpoint.ID, profile("standard"))
+	require.NotContains(t, console.get("/console/endpoints/"+endpoint.ID+query).body, "The previous secret signs too")
+
+	minute := tn.delivery(id).CreatedAt.Std().UTC().Format("2006-01-02T15:04")
+	require.Contains(t, console.get("/console/deliveries"+query+"&since="+minute+"&until="+minute).body, id)
+	require.Contains(t, console.post("/console/portal-links"+query, nil).body, "--tenant "+tn.Tenant)
+
+	for range 10 {
+		tn.endpoint(unusedURL, longWait)
+	}
+	tn.publish("a", "1")
+	eventually(t, "a count of the failing endpoints", func() bool {
+		return strings.Contains(console.get("/console/"+query).body, `Failing endpoints <span class="pill failing">10</span>`)
+	})
+}
+
+func TestAResponseIsUnpackedAndMarkedWhereItIsCut(t *testing.T) {
+	tn := begin(t)
+	tn.endpoint(newSink(t, func(w http.ResponseWriter, h hit) {
+		w.Header().Set("Content-Encoding", "gzip")
+		packer := gzip.NewWriter(w)
+		_, _ = io.WriteString(packer, strings.Repeat("x", int(h.field("data").Int())))
+		_ = packer.Close()
+	}).URL)
+	for size, cut := range map[int]bool{4096: false, 4097: true, 5_000_000: true} {
+		d := tn.ends(tn.publish("a", strconv.Itoa(size)).Deliveries[0].ID, wire.Succeeded)
+		require.Equal(t, []any{strings.Repeat("x", 4096), cut}, []any{*d.ResponseBody, d.ResponseCut})
+		require.Equal(t, cut, strings.Contains(signIn(tn).get("/console/deliveries/"+d.ID).body, "The response was longer"))
+	}
 }

@@ -23,7 +23,7 @@ func TestAnEndpointsDefaults(t *testing.T) {
 	require.JSONEq(t, `{
 		"url": "`+unusedURL+`", "events": ["*"], "description": "", "isActive": true, "kind":"http","signing":"hmac","profile": "mailingcore", "method": "POST",
 		"timeoutMs": 10000, "retryDelaysMs": [10000, 20000, 40000, 80000], "auth": {"type": "none"}, "retryAuthFailures": false, "headers": {},
-		"filter": null, "bodyTemplate": null, "maxConcurrency": 100, "rateLimit": null, "ordered": false, "circuitBreaker": null
+		"filter": null, "bodyTemplate": null, "maxConcurrency": 100, "rateLimit": null, "ordered": false, "circuitBreaker": null, "autoRecover": false
 	}`, string(must(json.Marshal(endpoint.EndpointSettings))(t)))
 }
 
@@ -165,6 +165,7 @@ func TestFilters(t *testing.T) {
 	tn.patch(endpoint.ID, `"filter":"data.all(a, data.all(b, data.all(c, a + b + c >= 0.0)))"`)
 	require.Empty(t, tn.publish("a", "["+strings.Repeat("1,", 999)+"1]").Deliveries)
 	require.EqualValues(t, 5, tn.state(endpoint.ID).FilterErrors)
+	require.Nil(t, tn.patch(endpoint.ID, `"filter":"true"`).LastFilterError, "it was another filter's")
 }
 
 // The server is frozen in the middle of its filters, as a machine that has no CPU to spare would leave it.

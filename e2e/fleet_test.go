@@ -175,7 +175,7 @@ func TestTwelveThousandDeadLetters(t *testing.T) {
 	eventually(t, "asynq's archive to fill", func() bool { return strings.Contains(tn.call("GET", "/queues/api/queues", "").body, `"archived":9999`) })
 
 	s.status.Store(200)
-	require.Equal(t, total, tn.finish(tn.ReplayAll(t.Context(), wire.BulkReplay{})).Done)
+	require.Equal(t, total, tn.finish(tn.ReplayAll(t.Context(), wire.Selection{})).Done)
 	tn.drained(endpoint.ID)
 	require.Len(t, s.got(), 2*total)
 }

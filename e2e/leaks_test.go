@@ -164,7 +164,7 @@ func TestAFormNeverActsForAnotherTenantThanItsPages(t *testing.T) {
 	_, acmesForms := crawl(t, first)
 	fields := url.Values{"url": {unusedURL}, "auth.type": {"none"}}
 	// The last is on the admin's page for all tenants.
-	for _, action := range append(acmesForms, first.formAction("/console/new-endpoint"), first.formAction("/console/endpoints/orders/edit"), "/console/dead-letter/replay") {
+	for _, action := range append(acmesForms, first.formAction("/console/new-endpoint"), first.formAction("/console/endpoints/orders/edit"), "/console/deliveries/replay") {
 		require.Contains(t, second.post(action, fields).is(403).body, "Nothing was changed", action)
 	}
 	require.Len(t, all(t, globex.Endpoints(t.Context())), 1)

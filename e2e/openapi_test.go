@@ -32,6 +32,9 @@ func TestAnswersFitTheOpenAPIFile(t *testing.T) {
 		{"GET", "/webhooks/deliveries", "", ""},
 		{"GET", "/webhooks/deliveries/{id}", dead.ID, ""},
 		{"POST", "/webhooks/deliveries/replay", "", `{"dryRun":true}`},
+		{"GET", "/webhooks/endpoints/{id}/history", endpoint, ""},
+		{"POST", "/webhooks/endpoints/{id}/recover", endpoint, `{"dryRun":true}`},
+		{"POST", "/webhooks/events/{id}/recall", dead.EventID, ""},
 		{"POST", "/keys", "", `{"name":"n","scopes":["webhooks:read"]}`},
 		{"GET", "/tenants", "", ""},
 	} {

@@ -47,8 +47,8 @@ func TestABurstAfterAnIdleAnalyzeScansNoTable(t *testing.T) {
 	tn.drained(endpoint.ID)
 	failing.drained(dead.ID)
 	failing.patch(dead.ID, `"isActive":false`)
-	require.Equal(t, total, failing.finish(failing.ReplayAll(t.Context(), wire.BulkReplay{})).Done)
-	require.Zero(t, must(failing.ReplayAll(t.Context(), wire.BulkReplay{DryRun: true}))(t).Count)
+	require.Equal(t, total, failing.finish(failing.ReplayAll(t.Context(), wire.Selection{})).Done)
+	require.Zero(t, must(failing.ReplayAll(t.Context(), wire.Selection{DryRun: true}))(t).Count)
 	require.Zero(t, d.Stop()) // a connection reports its counts when it ends
 	read := rowsRead(t, db)
 	require.Greater(t, read, total)

@@ -47,7 +47,7 @@ func TestEveryRouteChecksTheKeyTheScopeAndTheTenant(t *testing.T) {
 	ownedIDs := map[string]string{
 		"events": delivery.EventID, "endpoints": endpoint.ID, "deliveries": delivery.ID, "secrets": "OWNED", "tenants": owner.Tenant,
 		"uploads": must(owner.PutUpload(t.Context(), "owned-upload", wire.UploadProgress{FirstLine: "a", Digest: "b"}))(t).ID,
-		"jobs":    must(owner.ReplayAll(t.Context(), wire.BulkReplay{DryRun: true}))(t).ID,
+		"jobs":    must(owner.ReplayAll(t.Context(), wire.Selection{DryRun: true}))(t).ID,
 		"keys":    must(owner.CreateKey(t.Context(), wire.NewKey{Name: "owned", Scopes: wire.Scopes}))(t).ID,
 	}
 	lacking := map[wire.Scope]*tenant{

@@ -164,10 +164,11 @@ func TestNotices(t *testing.T) {
 	for _, h := range notices.await(2) {
 		byType[h.field("type").Str] = h
 	}
-	require.JSONEq(t, fmt.Sprintf(`{"deliveryId":%q,"endpointId":%q,"eventId":%q,"event":"order.paid","attempt":1,"statusCode":410,
-		"errorCode":"HTTP_STATUS","errorMessage":"the receiver answered 410 Gone"}`, event.Deliveries[0].ID, gone.ID, event.ID),
+	require.JSONEq(t, fmt.Sprintf(`{"tenantId":%q,"deliveryId":%q,"endpointId":%q,"eventId":%q,"event":"order.paid","attempt":1,"statusCode":410,
+		"errorCode":"HTTP_STATUS","errorMessage":"the receiver answered 410 Gone"}`, tn.Tenant, event.Deliveries[0].ID, gone.ID, event.ID),
 		byType["webhook.dead_letter"].field("data").Raw)
 	require.Equal(t, gone.ID, byType["webhook.endpoint_disabled"].field("data.endpointId").Str)
+	require.Equal(t, tn.Tenant, byType["webhook.endpoint_disabled"].field("data.tenantId").Str)
 
 	// Notices go in order, so one raised by those two failures would come before this one's.
 	tn.drained(watcher.ID)

@@ -20,7 +20,7 @@ func embeddedQueue(t *testing.T) *Queue {
 	server, err := StartEmbedded()
 	require.NoError(t, err)
 	t.Cleanup(server.Close)
-	q := New(server.Dialer(), webhook.NewID())
+	q := server.Queue(webhook.NewID())
 	t.Cleanup(q.Close)
 	return q
 }
@@ -39,6 +39,11 @@ func TestAsynqKeepsItsStateWhereWeLook(t *testing.T) {
 	retrying, err := q.inspector.ListRetryTasks(Name)
 	require.NoError(t, err)
 	require.Len(t, retrying, 1)
+
+	require.NoError(t, q.redis.LPush(ctx, activeKey, task.String()).Err())
+	info, err := q.inspector.GetQueueInfo(Name)
+	require.NoError(t, err)
+	require.Equal(t, 1, info.Active)
 
 	require.NoError(t, q.inspector.PauseQueue(Name))
 	fromOutside, err := q.MirrorPause(ctx, false)

@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/recapito-dev/recapito/internal/loop"
+	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
 // Embedded is a Redis in this process. It keeps nothing on disk: the rows rebuild it.
@@ -24,8 +25,17 @@ func StartEmbedded() (*Embedded, error) {
 	return e, e.server.Start()
 }
 
-// Dialer connects to the server.
-func (e *Embedded) Dialer() Dialer {
+// Queue connects to the server.
+func (e *Embedded) Queue(deployment webhook.ID) *Queue {
+	q := New(e.dialer(), deployment)
+	q.embedded = true
+	return q
+}
+
+// IsEmbedded reports whether the queue's Redis is in this process.
+func (q *Queue) IsEmbedded() bool { return q.embedded }
+
+func (e *Embedded) dialer() Dialer {
 	return func() redis.UniversalClient {
 		return redis.NewClient(&redis.Options{Addr: e.server.Addr(), Password: e.password, ContextTimeoutEnabled: true})
 	}

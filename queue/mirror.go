@@ -32,7 +32,7 @@ type Rows interface {
 	NewestIDs(ctx context.Context, status wire.Status, limit int) ([]webhook.ID, error)
 }
 
-// Mirror gives each failed delivery a task of its own, so that asynqmon's Retry and Archived tabs
+// Mirror gives each retrying delivery and each unresolved dead letter a task of its own, so that asynqmon's Retry and Archived tabs
 // show the rows. Deliveries never depend on these tasks.
 type Mirror struct {
 	queue *Queue
@@ -140,7 +140,7 @@ func (m *Mirror) reconcile(ctx context.Context, status wire.Status, key string) 
 	if err != nil {
 		return err
 	}
-	wrong := slices.DeleteFunc(others, func(id webhook.ID) bool { return states[id].Status == status })
+	wrong := slices.DeleteFunc(others, func(id webhook.ID) bool { return states[id].Status == status && hasOwnTask(states[id]) })
 	lacking = lacking[:min(len(lacking), max(tabCap-len(members)+len(wrong), 0))]
 	m.Note(append(wrong, lacking...), 0)
 	return nil
@@ -168,14 +168,14 @@ func (m *Mirror) refresh(ctx context.Context, deliveries []webhook.ID) error {
 	}
 	room := tabCap - retries.Val() - pending.Val()
 	for i, id := range deliveries {
-		switch state, status := states[i], rows[id].Status; {
+		switch state, row := states[i], rows[id]; {
 		case state == "active": // it may have read the row before the change
 			m.Note([]webhook.ID{id}, 0)
-		case state != "" && !hasOwnTask(status):
+		case state != "" && !hasOwnTask(row):
 			m.queue.DropTask(id.String())
 		case state == "retry" || state == "archived":
 			_ = m.queue.inspector.RunTask(Name, id.String()) // fails only if the task has just begun to run by itself
-		case state == "" && (status == wire.DeadLetter || status == wire.Retrying && room > 0):
+		case state == "" && hasOwnTask(row) && (row.Status == wire.DeadLetter || room > 0):
 			room--
 			task := protocol.Task{ID: id, Attempts: []protocol.TaskAttempt{{AttemptID: protocol.AttemptID{Delivery: id}}}}
 			if err := m.queue.enqueue(ctx, failedType, task); err != nil {

@@ -24,6 +24,7 @@ const Name = "mc:webhook-delivery"
 const (
 	keyPrefix    = "asynq:{" + Name + "}:"
 	pendingKey   = keyPrefix + "pending"
+	activeKey    = keyPrefix + "active"
 	pausedKey    = keyPrefix + "paused"
 	retryKey     = keyPrefix + "retry"
 	archivedKey  = keyPrefix + "archived"
@@ -51,6 +52,7 @@ type Queue struct {
 	inspector *asynq.Inspector
 
 	deployment webhook.ID
+	embedded   bool
 	// shared says that another deployment owns the queue, so no task may be taken from it.
 	shared atomic.Bool
 }
@@ -155,9 +157,26 @@ func (q *Queue) TaskDeliveries(id string) ([]protocol.AttemptID, error) {
 	} else if err != nil {
 		return nil, failed("look a task up", err)
 	}
+	return PayloadDeliveries(info.Payload), nil
+}
+
+// PayloadDeliveries returns none for a payload that is not of Recapito's making.
+func PayloadDeliveries(payload []byte) []protocol.AttemptID {
 	var task protocol.Task
-	err = json.Unmarshal(info.Payload, &task)
-	return task.AttemptIDs(), err
+	if json.Unmarshal(payload, &task) != nil {
+		return nil
+	}
+	return task.AttemptIDs()
+}
+
+// CountTasks counts those that are pending or active.
+func (q *Queue) CountTasks(ctx context.Context) (int, error) {
+	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
+	defer cancel()
+	pipe := q.redis.Pipeline()
+	pending, active := pipe.LLen(ctx, pendingKey), pipe.LLen(ctx, activeKey)
+	_, err := pipe.Exec(ctx)
+	return int(pending.Val() + active.Val()), failed("count tasks", err)
 }
 
 // DropTask removes a task at once if it can. If not, the task finds for itself that it has nothing to do.

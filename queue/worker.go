@@ -92,22 +92,24 @@ func (w *worker) show(ctx context.Context, delivery webhook.ID) error {
 	if err != nil {
 		return errors.New("the database did not answer")
 	}
-	if !hasOwnTask(state.Status) {
+	if !hasOwnTask(state) {
 		return nil
 	}
 	retried, _ := asynq.GetRetryCount(ctx)
 	return &failedDelivery{DeliveryState: state, uncounted: retried < min(state.Attempts, maxRetry-1)}
 }
 
-func hasOwnTask(status wire.Status) bool { return status == wire.Retrying || status == wire.DeadLetter }
+func hasOwnTask(state protocol.DeliveryState) bool {
+	return state.Status == wire.Retrying || state.Status == wire.DeadLetter && !state.Resolved
+}
 
-// failedDelivery is the error that asynqmon shows for a delivery's own task.
+// failedDelivery is the error of a delivery's own task.
 type failedDelivery struct {
 	protocol.DeliveryState
 	uncounted bool // asynq's retry count is behind the row's attempts
 }
 
-func (f *failedDelivery) Error() string { return f.LastError }
+func (f *failedDelivery) Error() string { return "the delivery failed: " + string(f.ErrorCode) }
 
 func (f *failedDelivery) Is(target error) bool {
 	return target == asynq.SkipRetry && f.Status == wire.DeadLetter

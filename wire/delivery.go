@@ -54,21 +54,35 @@ const (
 	WaitPoll        Wait = "poll"
 )
 
+// Resolution is why a dead letter or a cancelled delivery needs nobody's attention.
+type Resolution string
+
+// The resolutions.
+const (
+	Replayed  Resolution = "replayed"
+	Dismissed Resolution = "dismissed"
+	Recalled  Resolution = "recalled"
+)
+
 // Delivery is the record of one event's way to one endpoint.
 type Delivery struct {
-	ID         string            `json:"id" doc:"The same on every attempt."`
-	TenantID   string            `json:"tenantId"`
-	Event      string            `json:"event" doc:"The event's type."`
-	EventID    string            `json:"eventId"`
-	EndpointID string            `json:"endpointId"`
-	Labels     map[string]string `json:"labels"`
-	ReplayOf   *string           `json:"replayOf"`
-	ReplayedAt Time              `json:"replayedAt"`
-	Profile    string            `json:"profile" doc:"The endpoint's when the delivery was created."`
-	Payload    json.RawMessage   `json:"payload" doc:"The body that is sent."`
-	Status     Status            `json:"status" enum:"pending,retrying,succeeded,dead_letter,cancelled"`
-	WaitingFor *Wait             `json:"waitingFor" doc:"Why a due delivery has not gone: concurrency, rate_limit, throttled, ordering, circuit, endpoint_off, paused or poll."`
-	Attempt    int               `json:"attempt" doc:"Attempts made so far."`
+	ID              string            `json:"id" doc:"The same on every attempt."`
+	TenantID        string            `json:"tenantId"`
+	Event           string            `json:"event" doc:"The event's type."`
+	EventID         string            `json:"eventId"`
+	EndpointID      string            `json:"endpointId"`
+	EndpointDeleted bool              `json:"endpointDeleted"`
+	Labels          map[string]string `json:"labels"`
+	ReplayOf        *string           `json:"replayOf"`
+	ReplayedAt      Time              `json:"replayedAt"`
+	ReplayedAs      *string           `json:"replayedAs" doc:"The id of its latest replay."`
+	Resolution      *Resolution       `json:"resolution" doc:"Why it needs no attention: replayed, dismissed, or recalled with its event."`
+	Profile         string            `json:"profile" doc:"The endpoint's when the delivery was created."`
+	Payload         json.RawMessage   `json:"payload" doc:"The body that is sent; null once its event is erased."`
+	Status          Status            `json:"status" enum:"pending,retrying,succeeded,dead_letter,cancelled"`
+	WaitingFor      *Wait             `json:"waitingFor" doc:"Why a due delivery has not gone: concurrency, rate_limit, throttled, ordering, circuit, endpoint_off, paused or poll."`
+	InFlight        bool              `json:"inFlight" doc:"An attempt is under way. After a cancel, it may still succeed."`
+	Attempt         int               `json:"attempt" doc:"Attempts made so far."`
 	Result
 	CreatedAt     Time      `json:"createdAt"`
 	DeliveredAt   Time      `json:"deliveredAt" doc:"The time of the last attempt, successful or not."`
@@ -80,6 +94,7 @@ type Delivery struct {
 type Result struct {
 	StatusCode   *int       `json:"statusCode"`
 	ResponseBody *string    `json:"responseBody" doc:"Cut to 4 KiB of valid text."`
+	ResponseCut  bool       `json:"responseCut" doc:"The response was longer than responseBody."`
 	Location     *string    `json:"location" doc:"Where a 3xx answer pointed."`
 	ErrorCode    *ErrorCode `json:"errorCode" doc:"HTTP_STATUS, TIMEOUT, DNS, NETWORK, TLS, AUTH_FAILED, BLOCKED_URL, EXPIRED or INTERNAL."`
 	ErrorMessage *string    `json:"errorMessage"`
@@ -104,6 +119,12 @@ type DeliveryQuery struct {
 	EventID    string    `query:"eventId"`
 	ErrorCode  ErrorCode `query:"errorCode" doc:"Of the last attempt."`
 	Labels     []string  `query:"label" doc:"name:value. Repeat it to require several."`
+	Unresolved bool      `query:"unresolved" doc:"true lists only the dead letters that still need someone."`
 	Since      Time      `query:"since" doc:"Created at or after this."`
 	Until      Time      `query:"until" doc:"Created at or before this."`
+}
+
+// Selection chooses what q lists, for a bulk call.
+func (q DeliveryQuery) Selection() Selection {
+	return Selection{Status: q.Status, Event: q.Event, EndpointID: q.EndpointID, EventID: q.EventID, ErrorCode: q.ErrorCode, Labels: q.Labels, Since: q.Since, Until: q.Until}
 }

@@ -24,7 +24,7 @@ type Accepted struct {
 	Deliveries []DeliveryRef `json:"deliveries"`
 }
 
-// RepeatsHeader is on the answer to a publish in which some events repeat an idempotency key. It counts them.
+// RepeatsHeader is on the answer to a call that repeats an idempotency key. For a publish, it counts the events that do.
 const RepeatsHeader = "Idempotent-Repeats"
 
 // AcceptedBatch has one entry for each event of a batch, in its order.
@@ -43,5 +43,41 @@ type Event struct {
 	NewEvent
 	TenantID   string        `json:"tenantId"`
 	CreatedAt  Time          `json:"createdAt"`
+	RecalledAt Time          `json:"recalledAt" doc:"Since then it is never sent again."`
+	ErasedAt   Time          `json:"erasedAt" doc:"Since then its data is null, and it has no labels."`
 	Deliveries []DeliveryRef `json:"deliveries,omitzero" doc:"Only when one event is read."`
+	Skipped    []Skip        `json:"skipped,omitzero" doc:"The endpoints that it passed by when it was published. Only when one event is read."`
+}
+
+// SkipReason is why an event passed an endpoint by.
+type SkipReason string
+
+// The reasons, in the order in which they are tried.
+const (
+	SkipType        SkipReason = "type"
+	SkipEndpointOff SkipReason = "endpoint_off"
+	SkipFilter      SkipReason = "filter"
+	SkipFilterError SkipReason = "filter_error"
+)
+
+// Skip is an endpoint that an event passed by.
+type Skip struct {
+	EndpointID string     `json:"endpointId"`
+	Reason     SkipReason `json:"reason" enum:"type,endpoint_off,filter,filter_error"`
+}
+
+// EventQuery filters the list of events.
+type EventQuery struct {
+	PageQuery
+	Type   string   `query:"type"`
+	Labels []string `query:"label" doc:"name:value. Repeat it to require several."`
+	Since  Time     `query:"since" doc:"Published at or after this."`
+	Until  Time     `query:"until" doc:"Published at or before this."`
+}
+
+// Recall says what a recall stopped, and what it came too late for.
+type Recall struct {
+	Cancelled   int      `json:"cancelled" doc:"Unfinished deliveries that this call cancelled."`
+	DeliveredTo []string `json:"deliveredTo" doc:"The endpoints that already got the event."`
+	InFlightTo  []string `json:"inFlightTo" doc:"The endpoints with an attempt under way, which may still succeed."`
 }

@@ -15,7 +15,7 @@ func QueryFields(query reflect.Type) []reflect.StructField {
 	return slices.DeleteFunc(reflect.VisibleFields(query), func(f reflect.StructField) bool { return f.Tag.Get("query") == "" })
 }
 
-// EncodeQuery writes the set fields of a PageQuery or a DeliveryQuery.
+// EncodeQuery writes the set fields of a query, such as a DeliveryQuery.
 func EncodeQuery[Query any](query Query) url.Values {
 	values := url.Values{}
 	for _, field := range QueryFields(reflect.TypeFor[Query]()) {
@@ -68,6 +68,11 @@ func setParameter(field reflect.Value, given []string) error {
 		var err error
 		if *target, err = strconv.Atoi(strings.TrimSpace(given[0])); err != nil || *target < 1 {
 			return errors.New("must be a whole number from 1 up")
+		}
+	case *bool:
+		var err error
+		if *target, err = strconv.ParseBool(strings.TrimSpace(given[0])); err != nil {
+			return errors.New("must be true or false")
 		}
 	default:
 		field.SetString(given[0])

@@ -35,8 +35,9 @@ type commands struct {
 	Reseal  resealCommand  `cmd:"" group:"Servers" help:"Encrypt every stored secret with the current key, and exit."`
 
 	Send       cli.Send       `cmd:"" group:"Calling the API" help:"Publish an event, or a file of them."`
+	Events     cli.Events     `cmd:"" group:"Calling the API" help:"Read events; recall and erase."`
 	Endpoints  cli.Endpoints  `cmd:"" group:"Calling the API" help:"Manage endpoints."`
-	Deliveries cli.Deliveries `cmd:"" group:"Calling the API" help:"Read the delivery log; retry and replay."`
+	Deliveries cli.Deliveries `cmd:"" group:"Calling the API" help:"Read the delivery log; retry, replay and cancel."`
 	Keys       cli.Keys       `cmd:"" group:"Calling the API" help:"Manage tenant keys and portal links."`
 	Listen     cli.Listen     `cmd:"" group:"Calling the API" help:"Run a local receiver that verifies, dedupes and prints webhooks."`
 

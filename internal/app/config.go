@@ -60,6 +60,8 @@ type Config struct {
 	PublicURL           string         `env:"RECAPITO_PUBLIC_URL" placeholder:"URL" help:"The base of portal links; by default the listen address."`
 	Concurrency         int            `env:"RECAPITO_CONCURRENCY" default:"${concurrency}" help:"Attempts in flight in one worker; fewer if its open-file limit is low."`
 	DisableAfter        time.Duration  `env:"RECAPITO_DISABLE_AFTER" placeholder:"DURATION" help:"Switch off an endpoint that has only failed for this long."`
+	FailingAfter        *time.Duration `env:"RECAPITO_FAILING_AFTER" placeholder:"DURATION" help:"How long an endpoint has only failed before webhook.endpoint_failing; by default 1m."`
+	OperatorTenant      string         `env:"RECAPITO_OPERATOR_TENANT" placeholder:"ID" help:"A tenant whose endpoints can subscribe to every tenant's notices."`
 	Retention           *time.Duration `env:"RECAPITO_RETENTION" placeholder:"DURATION" help:"How long finished deliveries and events are kept; by default 720h, or longer if a process was last given more."`
 	DeadLetterRetention *time.Duration `env:"RECAPITO_DEAD_LETTER_RETENTION" placeholder:"DURATION" help:"How long dead letters are kept; by default 2160h, or longer if a process was last given more."`
 	LogLevel            string         `env:"RECAPITO_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
@@ -68,8 +70,9 @@ type Config struct {
 
 const (
 	// DefaultListen is where serve and api listen.
-	DefaultListen  = "127.0.0.1:8080"
-	maxConcurrency = 100_000
+	DefaultListen   = "127.0.0.1:8080"
+	maxConcurrency  = 100_000
+	maxFailingAfter = 30 * 24 * time.Hour
 )
 
 func (s Storage) embedded() bool { return s.DatabaseURL == "" }
@@ -114,6 +117,8 @@ func (c *Config) check(role Role) error {
 	require(c.embedded() || c.EncryptionKey != "", "RECAPITO_ENCRYPTION_KEY: is required with PostgreSQL; make one with: openssl rand -base64 32")
 	require(c.Concurrency >= 1 && c.Concurrency <= maxConcurrency, "RECAPITO_CONCURRENCY: is %d; it must be from 1 to %d", c.Concurrency, maxConcurrency)
 	require(c.DisableAfter >= 0, "RECAPITO_DISABLE_AFTER: is %v; give a duration such as 72h, or leave it unset", c.DisableAfter)
+	require(c.FailingAfter == nil || *c.FailingAfter >= time.Millisecond && *c.FailingAfter <= maxFailingAfter,
+		"RECAPITO_FAILING_AFTER: is %v; give a duration from 1ms to %v, such as 5m", c.FailingAfter, maxFailingAfter)
 	require(c.Retention == nil || *c.Retention >= time.Second, "RECAPITO_RETENTION: is %v; give a duration of at least 1s, such as 720h", c.Retention)
 	require(c.DeadLetterRetention == nil || *c.DeadLetterRetention >= time.Second, "RECAPITO_DEAD_LETTER_RETENTION: is %v; give a duration of at least 1s, such as 2160h", c.DeadLetterRetention)
 	if c.PublicURL != "" {
@@ -123,6 +128,9 @@ func (c *Config) check(role Role) error {
 	}
 	if c.AdminKey = strings.TrimSpace(c.AdminKey); c.AdminKey != "" {
 		faults = append(faults, webhook.CheckToken("RECAPITO_ADMIN_KEY", c.AdminKey))
+	}
+	if c.OperatorTenant = strings.TrimSpace(c.OperatorTenant); c.OperatorTenant != "" {
+		faults = append(faults, webhook.CheckTenant("RECAPITO_OPERATOR_TENANT", c.OperatorTenant))
 	}
 	return errors.Join(faults...)
 }
@@ -161,6 +169,10 @@ func (c *Config) logger(out io.Writer) (*slog.Logger, error) {
 
 func (c *Config) retention() store.Retention {
 	return store.Retention{Finished: webhook.ValueOr(c.Retention, 0), DeadLetters: webhook.ValueOr(c.DeadLetterRetention, 0)}
+}
+
+func (c *Config) notices() store.NoticeSettings {
+	return store.NoticeSettings{OperatorTenant: c.OperatorTenant, FailingAfter: webhook.ValueOr(c.FailingAfter, 0)}
 }
 
 func (c *Config) address(role Role) string {

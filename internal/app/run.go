@@ -48,7 +48,7 @@ type process struct {
 //  1. leading, new requests and new tasks, all at once;
 //  2. requests and attempts in flight finish, or are abandoned after 8 s;
 //  3. the worker gives up its claims;
-//  4. the last notification goes to the next leader;
+//  4. the last notification goes to the next leader, and the last counts to the database;
 //  5. Redis and the database are closed.
 func Run(ctx context.Context, role Role, config Config, stdout, stderr io.Writer) error {
 	if err := config.settle(); err != nil {
@@ -77,9 +77,10 @@ func Run(ctx context.Context, role Role, config Config, stdout, stderr io.Writer
 	}
 	defer closeDatabase()
 	p.db = db
-	if err := db.Jobs.SaveRetention(ctx, p.retention()); err != nil {
+	if err := p.shareSettings(ctx); err != nil {
 		return err
 	}
+	defer inBackground(ctx, p.saveCounters)()
 	if p.generatedKey = p.AdminKey == "" && p.embedded(); p.generatedKey {
 		if p.AdminKey, err = p.keptKey(AdminKeyFile, newAdminKey); err != nil {
 			return err
@@ -94,6 +95,14 @@ func Run(ctx context.Context, role Role, config Config, stdout, stderr io.Writer
 	p.coordinator = coordinator.New(db.RunQueue, p.queue)
 	defer inBackground(ctx, p.coordinator.SendNotifications)()
 	return p.run(ctx, stdout)
+}
+
+// shareSettings stores those that the leader needs, since a worker that was given none may lead.
+func (p *process) shareSettings(ctx context.Context) error {
+	if err := p.db.Jobs.SaveRetention(ctx, p.retention()); err != nil || !p.role.API {
+		return err
+	}
+	return p.db.Jobs.SaveNoticeSettings(ctx, p.notices())
 }
 
 // inBackground runs work past the end of ctx, until the function that it returns is called.
@@ -127,7 +136,7 @@ func (p *process) openQueue(ctx context.Context, dial queue.Dialer) (closeAll fu
 	if err != nil {
 		return nil, err
 	}
-	p.queue = queue.New(embedded.Dialer(), p.db.Deployment)
+	p.queue = embedded.Queue(p.db.Deployment)
 	stopClock := inBackground(ctx, embedded.Run)
 	closeAll = func() { p.queue.Close(); stopClock(); embedded.Close() }
 	if err := p.queue.Register(ctx); err != nil {
@@ -169,7 +178,7 @@ func (p *process) run(ctx context.Context, stdout io.Writer) error {
 }
 
 func (p *process) leadersHelpers(leader webhook.ID) (coordinator.Maintenance, coordinator.Mirror) {
-	settings := maintenance.Settings{Retention: p.retention(), DisableAfter: p.DisableAfter}
+	settings := maintenance.Settings{Retention: p.retention(), Notices: p.notices(), DisableAfter: p.DisableAfter}
 	return maintenance.New(p.db.AsLeader(leader), p.coordinator.Notify, settings), queue.NewMirror(p.queue, p.db.RunQueue)
 }
 

@@ -11,16 +11,6 @@ import (
 	"github.com/recapito-dev/recapito/wire"
 )
 
-func state(e wire.Endpoint) string {
-	switch {
-	case !*e.IsActive:
-		return "off"
-	case !e.FailingSince.IsZero():
-		return "failing"
-	}
-	return "on"
-}
-
 func successRate(e wire.Endpoint) string {
 	if e.SuccessRate == nil {
 		return "-"
@@ -34,11 +24,14 @@ func describeEndpoint(e wire.Endpoint) [][]string {
 		destination = "none; poll it: recapito listen --poll " + e.ID
 	}
 	rows := [][]string{
-		{"ID", e.ID}, {"URL", destination}, {"State", strings.TrimSpace(state(e) + "  " + webhook.ValueOr(e.DisabledReason, ""))},
+		{"ID", e.ID}, {"URL", destination}, {"State", strings.TrimSpace(string(e.State) + "  " + webhook.ValueOr(e.DisabledReason, ""))},
 		{"Events", strings.Join(e.Events, ", ")}, {"Filter", orDash(e.Filter)}, {"Profile", e.Profile}, {"Auth", e.Auth.Type},
 		{"Timeout (ms)", orDash(e.TimeoutMs)}, {"Waits (ms)", fmt.Sprint(e.RetryDelaysMs)},
 		{"At once", orDash(e.MaxConcurrency)}, {"Rate limit", orDash(e.RateLimit)}, {"Ordered", orDash(e.Ordered)},
 		{"Backlog", strconv.Itoa(e.Backlog)}, {"Success rate", successRate(e)}, {"Last success", localTime(e.LastSuccessAt)},
+	}
+	if webhook.ValueOr(e.AutoRecover, false) {
+		rows = append(rows, []string{"After an outage", "recovers by itself"})
 	}
 	if *e.Description != "" {
 		rows = append(rows, []string{"Description", *e.Description})
@@ -75,4 +68,14 @@ func describeKey(secret, publicKey string) [][]string {
 		return [][]string{{"Public key", publicKey}}
 	}
 	return nil
+}
+
+func describeChange(c wire.Change) []string {
+	var fields []string
+	for _, f := range c.Fields {
+		if c.Action == "edited" {
+			fields = append(fields, fmt.Sprintf("%s: %.60s -> %.60s", f.Field, f.From, f.To))
+		}
+	}
+	return []string{localTime(c.At), strings.TrimSpace(c.KeyName + " " + webhook.ValueOr(c.KeyID, "")), c.Action, strings.Join(fields, "; ")}
 }

@@ -13,15 +13,17 @@ import (
 
 // Endpoints manages endpoints.
 type Endpoints struct {
-	List     listEndpoints  `cmd:"" default:"1" help:"List the endpoints."`
-	Create   createEndpoint `cmd:"" aliases:"add" help:"Create an endpoint, and print its secret."`
-	Show     showEndpoint   `cmd:"" help:"Show an endpoint."`
-	Edit     editEndpoint   `cmd:"" help:"Change an endpoint."`
-	Toggle   toggleEndpoint `cmd:"" help:"Switch an endpoint on or off."`
-	Test     testEndpoint   `cmd:"" help:"Send it a webhook.test event."`
-	Rotate   rotateSecret   `cmd:"" help:"Give it a new signing secret."`
-	Backfill backfill       `cmd:"" help:"Deliver the past events that it never got."`
-	Delete   deleteEndpoint `cmd:"" help:"Delete an endpoint, and cancel its unfinished deliveries."`
+	List     listEndpoints   `cmd:"" default:"withargs" help:"List the endpoints."`
+	Create   createEndpoint  `cmd:"" aliases:"add" help:"Create an endpoint, and print its secret."`
+	Show     showEndpoint    `cmd:"" help:"Show an endpoint."`
+	Edit     editEndpoint    `cmd:"" help:"Change an endpoint."`
+	Toggle   toggleEndpoint  `cmd:"" help:"Switch an endpoint on or off."`
+	Test     testEndpoint    `cmd:"" help:"Send it a webhook.test event."`
+	Rotate   rotateSecret    `cmd:"" help:"Give it a new signing secret."`
+	Recover  recoverEndpoint `cmd:"" help:"Send what an outage held back, under the same ids."`
+	History  history         `cmd:"" help:"List who changed what."`
+	Backfill backfill        `cmd:"" help:"Deliver the past events that it never got."`
+	Delete   deleteEndpoint  `cmd:"" help:"Delete an endpoint, and cancel its unfinished deliveries."`
 	Connection
 }
 
@@ -33,6 +35,7 @@ func (*Endpoints) Help() string {
 	recapito endpoints create https://bank.example/hooks --tls-ca ca.pem --tls-cert client.pem --tls-key client.key
 	recapito endpoints create --poll --id warehouse
 	recapito endpoints edit ENDPOINT --set '{"rateLimit": 10, "filter": null}'
+	recapito endpoints recover ENDPOINT --since 6h
 	recapito endpoints backfill ENDPOINT --since 24h`
 }
 
@@ -102,7 +105,15 @@ func (f *endpointFlags) applyTLS(in *wire.EndpointInput) error {
 }
 
 type (
-	listEndpoints  struct{}
+	listEndpoints struct {
+		State string `help:"Only those that are healthy, failing or off."`
+	}
+	history         struct{ endpointArgument }
+	recoverEndpoint struct {
+		endpointArgument
+		Since  Moment `placeholder:"TIME" help:"Only deliveries that last failed at or after this: a time, or how long ago."`
+		DryRun bool   `help:"Only count them."`
+	}
 	showEndpoint   struct{ endpointArgument }
 	toggleEndpoint struct{ endpointArgument }
 	testEndpoint   struct{ endpointArgument }
@@ -128,11 +139,15 @@ type (
 	}
 )
 
-func (*listEndpoints) Run(s *Session) error {
-	return list(s, s.api.Endpoints(s.ctx), 0, "No endpoints yet. Add one: recapito endpoints create URL",
-		[]string{"ID", "STATE", "URL", "EVENTS", "BACKLOG", "SUCCESS"},
+func (c *listEndpoints) Run(s *Session) error {
+	none := "No endpoints yet. Add one: recapito endpoints create URL"
+	if c.State != "" {
+		none = "No endpoints match."
+	}
+	return list(s, s.api.FindEndpoints(s.ctx, wire.EndpointQuery{PageQuery: wire.PageQuery{Limit: maxPage}, State: wire.State(c.State)}), 0, none,
+		[]string{"ID", "TENANT", "STATE", "URL", "EVENTS", "BACKLOG", "SUCCESS"},
 		func(e wire.Endpoint) []string {
-			return []string{e.ID, state(e), cmp.Or(e.URL, "(polled)"), strings.Join(e.Events, ","), strconv.Itoa(e.Backlog), successRate(e)}
+			return []string{e.ID, e.TenantID, string(e.State), cmp.Or(e.URL, "(polled)"), strings.Join(e.Events, ","), strconv.Itoa(e.Backlog), successRate(e)}
 		})
 }
 
@@ -176,6 +191,15 @@ func (c *testEndpoint) Run(s *Session) error {
 func (c *rotateSecret) Run(s *Session) error {
 	rotated, err := s.api.RotateSecret(s.ctx, c.ID, wire.Rotation{OverlapSeconds: c.Overlap.seconds()})
 	return show(s, rotated, err, func(r wire.RotatedSecret) [][]string { return describeKey(r.Secret, r.PublicKey) })
+}
+
+func (c *recoverEndpoint) Run(s *Session) error {
+	job, err := s.api.Recover(s.ctx, c.ID, wire.Recovery{Since: wire.Time(c.Since), DryRun: c.DryRun})
+	return followJob(s, job, err, jobSummary("Deliveries", "recovered", c.DryRun))
+}
+
+func (c *history) Run(s *Session) error {
+	return list(s, s.api.History(s.ctx, c.ID), 0, "No changes are on record.", []string{"WHEN", "BY", "ACTION", "FIELDS"}, describeChange)
 }
 
 func (c *backfill) Run(s *Session) error {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -16,7 +17,10 @@ const (
 )
 
 func (c *console) endpoints(v *visit) error {
-	endpoints, err := c.service.EndpointsAtAGlance(v.ctx(), v.Tenant, v.pageQuery())
+	if v.AllTenants() && v.Field("state") == "" {
+		return v.redirect(v.Link("/tenants"))
+	}
+	endpoints, err := c.service.EndpointsAtAGlance(v.ctx(), v.Tenant, wire.EndpointQuery{PageQuery: v.pageQuery(), State: wire.State(v.Field("state"))})
 	if err != nil {
 		return err
 	}
@@ -26,6 +30,9 @@ func (c *console) endpoints(v *visit) error {
 type endpointPage struct {
 	wire.Endpoint
 	Recent []wire.Delivery
+	// DeadLetters counts those that are unresolved.
+	DeadLetters int
+	HasRetries  bool
 	// NewSecret is shown once, in the answer to the form that made it.
 	NewSecret string
 	Sample    string
@@ -34,7 +41,12 @@ type endpointPage struct {
 	Problems map[string]string
 }
 
-func (c *console) endpoint(v *visit) error { return c.showEndpoint(v, v.id(), endpointPage{}, "", nil) }
+func (c *console) endpoint(v *visit) error {
+	if v.Field("sample") != "" { // an event's page links here
+		return c.dryRun(v)
+	}
+	return c.showEndpoint(v, v.id(), endpointPage{}, "", nil)
+}
 
 // showEndpoint shows a refusal beside the form that caused it.
 func (c *console) showEndpoint(v *visit, id string, page endpointPage, form string, err error) error {
@@ -51,6 +63,14 @@ func (c *console) showEndpoint(v *visit, id string, page endpointPage, form stri
 	if err != nil {
 		return err
 	}
+	if page.DeadLetters, err = c.service.CountDeliveries(v.ctx(), v.Tenant, wire.DeliveryQuery{EndpointID: id, Unresolved: true}); err != nil {
+		return err
+	}
+	retrying, err := c.service.Deliveries(v.ctx(), v.Tenant, wire.DeliveryQuery{EndpointID: id, Status: wire.Retrying, PageQuery: wire.PageQuery{Limit: 1}})
+	if err != nil {
+		return err
+	}
+	page.HasRetries = len(retrying.Data) > 0
 	page.Recent, page.Sample = recent.Data, cmp.Or(v.Field("sample"), prettyJSON([]byte(sampleEvent)))
 	return v.render(status, "endpoint", cmp.Or(*page.Description, page.ID), page)
 }
@@ -103,16 +123,18 @@ func (c *console) checkFormIsFresh(v *visit) error {
 }
 
 func (v *visit) backToEndpoint(err error) error {
-	if err != nil {
-		return err
-	}
-	return v.redirect(v.Link("/endpoints/"+v.id(), "done", "saved"))
+	return v.redirectUnless(err, v.Link("/endpoints/"+v.id(), "done", "saved"))
 }
 
-func (c *console) dryRun(v *visit) error {
+// dryRun takes an event as JSON, or a stored one's id.
+func (c *console) dryRun(v *visit) (err error) {
 	var page endpointPage
-	var event wire.NewEvent
-	err := webhook.Decode([]byte(v.Field("sample")), &event)
+	var event wire.DryRunEvent
+	if sample := v.Field("sample"); webhook.CheckID("sample", sample) == nil {
+		event.EventID = sample
+	} else {
+		err = webhook.Decode([]byte(sample), &event)
+	}
 	if err == nil {
 		var run wire.DryRun
 		if run, err = c.service.DryRun(v.ctx(), v.Tenant, v.id(), event); err == nil {
@@ -127,11 +149,13 @@ func (c *console) testEndpoint(v *visit) error {
 	if err != nil {
 		return err
 	}
-	return v.redirect(v.Link("/executions/"+accepted.Deliveries[0].ID, "done", "tested"))
+	return v.redirect(v.Link("/deliveries/"+accepted.Deliveries[0].ID, "done", "tested"))
 }
 
-func (c *console) toggleEndpoint(v *visit) error {
-	_, err := c.service.ToggleEndpoint(v.ctx(), v.Tenant, v.id())
+// switchEndpoint is told the wanted state, so that a second click does not undo the first.
+func (c *console) switchEndpoint(v *visit) error {
+	patch := webhook.EndpointPatch{"isActive": strconv.AppendBool(nil, v.Field("to") == "on")}
+	_, err := c.service.EditEndpoint(v.ctx(), v.Caller, v.Tenant, v.id(), patch)
 	return v.backToEndpoint(err)
 }
 
@@ -140,7 +164,7 @@ func (c *console) rotateSecret(v *visit) error {
 	if seconds, err := strconv.Atoi(v.Field("overlapSeconds")); err == nil {
 		in.OverlapSeconds = &seconds
 	}
-	rotated, err := c.service.RotateSecret(v.ctx(), v.Tenant, v.id(), in)
+	rotated, err := c.service.RotateSecret(v.ctx(), v.Caller, v.Tenant, v.id(), in)
 	if rotated.PublicKey != "" {
 		return v.backToEndpoint(err)
 	}
@@ -148,13 +172,30 @@ func (c *console) rotateSecret(v *visit) error {
 }
 
 func (c *console) endOverlap(v *visit) error {
-	return v.backToEndpoint(c.service.EndOverlap(v.ctx(), v.Tenant, v.id()))
+	return v.backToEndpoint(c.service.EndOverlap(v.ctx(), v.Caller, v.Tenant, v.id()))
+}
+
+func (c *console) recoverEndpoint(v *visit) error {
+	return v.followJob(c.service.Recover(v.ctx(), v.Tenant, v.id(), wire.Recovery{}, service.OnConfirmation))
+}
+
+type historyPage struct {
+	ID string
+	wire.Page[wire.Change]
+}
+
+func (c *console) history(v *visit) error {
+	changes, err := c.service.History(v.ctx(), v.Tenant, v.id(), v.pageQuery())
+	if err != nil {
+		return err
+	}
+	return v.render(http.StatusOK, "history", "History", historyPage{v.id(), changes})
 }
 
 func (c *console) backfill(v *visit) error {
-	q, err := v.deliveryQuery()
+	since, until, err := v.period()
 	if err == nil {
-		err = v.followJob(c.service.Backfill(v.ctx(), v.Tenant, v.id(), wire.Backfill{Since: q.Since, Until: q.Until}))
+		err = v.followJob(c.service.Backfill(v.ctx(), v.Tenant, v.id(), wire.Backfill{Since: since, Until: until}))
 	}
 	if err != nil {
 		return c.showEndpoint(v, v.id(), endpointPage{}, "backfill", err)
@@ -163,7 +204,7 @@ func (c *console) backfill(v *visit) error {
 }
 
 func (c *console) deleteEndpoint(v *visit) error {
-	if err := c.service.DeleteEndpoint(v.ctx(), v.Tenant, v.id()); err != nil {
+	if err := c.service.DeleteEndpoint(v.ctx(), v.Caller, v.Tenant, v.id()); err != nil {
 		return err
 	}
 	return v.redirect(v.Link("/endpoints", "done", "deleted"))

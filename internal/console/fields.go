@@ -100,6 +100,7 @@ func endpointSections() []section {
 			{Name: "retryDelaysMs", Label: "Waits between attempts (ms)", Kind: numbersKind, Placeholder: "The profile's", Help: "Such as 1000, 5000, 30000; or " + oneAttempt + " for one attempt."},
 			{Name: "successStatuses", Label: "Statuses that succeed besides 2xx", Kind: numbersKind, OnlyHTTP: true, Help: "Such as 302. Redirects are still not followed."},
 			{Name: "retryAuthFailures", Label: "Also retry when a secret is missing or the token server refuses", Kind: flagKind},
+			{Name: "autoRecover", Label: "When an outage ends, send again what it held back", Kind: flagKind},
 			{Name: "circuitBreaker.failures", Label: "Open the circuit after this many failures in a row", Kind: numberKind, Placeholder: "Never", OnlyHTTP: true},
 			{Name: "circuitBreaker.probeEveryMs", Label: "While it is open, probe every (ms)", Kind: numberKind, OnlyHTTP: true},
 		}},

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"html/template"
+	"regexp"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -27,6 +28,13 @@ var waitReasons = map[wire.Wait]string{
 	wire.WaitEndpointOff: "The endpoint is switched off.",
 }
 
+var skipReasons = map[wire.SkipReason]string{
+	wire.SkipType:        "It did not ask for this type.",
+	wire.SkipEndpointOff: "It was switched off.",
+	wire.SkipFilter:      "Its filter turned the event away.",
+	wire.SkipFilterError: "Its filter could not be evaluated for this event.",
+}
+
 var helpers = template.FuncMap{
 	"number":     func(n int) string { return humanize.Comma(int64(n)) },
 	"capped":     capped,
@@ -39,7 +47,12 @@ var helpers = template.FuncMap{
 	"why":        func(wait *wire.Wait) string { return waitReasons[*wait] },
 	"isSet":      func(flag *bool) bool { return *flag },
 	"text":       func(text *string) string { return webhook.ValueOr(text, "") },
-	"short":      shortID,
+	"whySkipped": func(reason wire.SkipReason) string { return skipReasons[reason] },
+	"seen":       stateOf,
+	"resolution": func(d wire.Delivery) wire.Resolution { return webhook.ValueOr(d.Resolution, "") },
+	"shellWord":  shellWord,
+	"failingCap": func() int { return service.FailingCap },
+	"states":     func() []wire.State { return wire.States },
 	"pretty":     prettyJSON,
 	"next":       func(n int) int { return n + 1 },
 	"retries":    retriesDeadLetters,
@@ -82,14 +95,15 @@ func millis(ms int64) string {
 	return fmt.Sprint(ms, " ms")
 }
 
-// shortID keeps the end of a long id, since ids made together begin alike.
-func shortID(id string) string {
-	const longest, kept = 24, 8
-	if len(id) <= longest {
-		return id
+// shellWord quotes text for a command that is pasted into a shell, if it needs that.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
 	}
-	return id[:3] + "…" + id[len(id)-kept:]
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
+
+var plainWord = regexp.MustCompile(`^[\w.:@-]+$`)
 
 // prettyJSON changes only the spacing. A large value is left as it is: indenting deep nesting multiplies it.
 func prettyJSON(raw []byte) string {

@@ -50,14 +50,17 @@ func (v *visit) render(status int, page, title string, data any) error {
 }
 
 // An address names its message by a code, so that no link can put words on the page.
-var doneMessages = map[string]string{
-	"retried":   "An attempt is on its way.",
-	"replayed":  "Replayed. This is the new delivery.",
-	"cancelled": "Cancelled.",
-	"saved":     "Saved.",
-	"deleted":   "The endpoint is deleted, and its unfinished deliveries are cancelled.",
-	"tested":    "A test event is on its way.",
+var doneMessages = map[string]message{
+	"replayed": {"good", "Replayed. This is the new delivery."},
+	"changed":  {"warn", "Nothing was done: the delivery has changed since that page was shown. This is how it is now."},
+	"recalled": {"good", "Recalled. It is never sent again."},
+	"erased":   {"good", "Erased."},
+	"saved":    {"good", "Saved."},
+	"deleted":  {"good", "The endpoint is deleted, and its unfinished deliveries are cancelled."},
+	"tested":   {"good", "This is the test event's delivery."},
 }
 
+type message struct{ Tone, Text string }
+
 // Done is the message of the action that led here.
-func (v *visit) Done() string { return doneMessages[v.request.URL.Query().Get("done")] }
+func (v *visit) Done() message { return doneMessages[v.request.URL.Query().Get("done")] }

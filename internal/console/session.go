@@ -39,7 +39,7 @@ func (c *console) admit(v *visit, r route) (err error) {
 	if r.oneTenant && v.AllTenants() {
 		return v.redirect(v.Link("/tenants"))
 	}
-	return r.serve(v)
+	return c.serveOnce(v, r.serve)
 }
 
 // chooseTenant refuses a page or a form of another tenant than the session's. All of a browser's tabs share one

@@ -3,7 +3,6 @@ package console
 import (
 	"context"
 	"log/slog"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -30,6 +29,9 @@ func (v *visit) id() string { return v.request.PathValue("id") }
 // CanManage reports whether to show the buttons that change something.
 func (v *visit) CanManage() bool { return v.Caller.Can(wire.ScopeManage) }
 
+// CanRecall is CanManage for events, which are the sender's and not its customer's.
+func (v *visit) CanRecall() bool { return v.CanManage() && !v.Caller.IsPortal() }
+
 // AllTenants reports whether the admin is looking at every tenant.
 func (v *visit) AllTenants() bool { return v.Tenant == webhook.AllTenants }
 
@@ -46,7 +48,9 @@ func (v *visit) link(path string, query url.Values, pairs ...string) string {
 	if query.Get("tenant") == webhook.AllTenants {
 		query.Del("tenant")
 	}
-	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
+	for name, values := range query {
+		query[name] = slices.DeleteFunc(values, func(value string) bool { return value == "" })
+	}
 	return (&url.URL{Path: root + path, RawQuery: query.Encode()}).String()
 }
 
@@ -63,6 +67,13 @@ func (v *visit) Field(name string) string { return strings.TrimSpace(v.request.F
 func (v *visit) redirect(to string) error {
 	http.Redirect(v.response, v.request, to, http.StatusSeeOther)
 	return nil
+}
+
+func (v *visit) redirectUnless(err error, to string) error {
+	if err != nil {
+		return err
+	}
+	return v.redirect(to)
 }
 
 // visitor gives a page its safety headers, and shows its error.

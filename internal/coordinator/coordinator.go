@@ -57,8 +57,6 @@ type Maintenance interface {
 	Run(ctx context.Context)
 	// EndpointDeleted asks for the endpoint's unfinished deliveries to be cancelled.
 	EndpointDeleted(endpoint webhook.ID)
-	// Attempted is told of each recorded attempt.
-	Attempted(endpoint *webhook.Endpoint, attempt protocol.Completion)
 	// SaveHealth calls take if it is ready for more.
 	SaveHealth(take func(limit int) []webhook.EndpointHealth)
 }

@@ -89,10 +89,7 @@ func (l *leader) round(ctx context.Context) (wakeAt time.Time, err error) {
 
 func (l *leader) hear(notification protocol.Notification, now time.Time) {
 	for _, completion := range notification.Completions {
-		endpoint, current := l.scheduler.Complete(completion, now)
-		if endpoint != nil {
-			l.maintenance.Attempted(endpoint, completion)
-		}
+		current := l.scheduler.Complete(completion, now)
 		l.recorded = l.recorded || current && !completion.Requeued
 		l.requeued = l.requeued || current && completion.Requeued
 	}
@@ -147,9 +144,7 @@ func (l *leader) loadEndpoints(ctx context.Context) (more bool, err error) {
 // wakePollers is all that the leader does for poll endpoints, besides keeping their health. A poll takes its deliveries itself.
 func (l *leader) wakePollers(ctx context.Context) error {
 	for _, attempt := range l.polled {
-		if endpoint := l.scheduler.Observe(attempt.Endpoint, attempt.Completion, time.Now()); endpoint != nil {
-			l.maintenance.Attempted(endpoint, attempt.Completion)
-		}
+		l.scheduler.Observe(attempt.Endpoint, attempt.Completion, time.Now())
 	}
 	l.polled = nil
 	if endpoints := l.scheduler.WokenPolls(); len(endpoints) > 0 {

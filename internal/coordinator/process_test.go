@@ -167,8 +167,7 @@ func (p *process) Send(ctx context.Context, d *webhook.Delivery, endpoint *webho
 
 type noHelpers struct{}
 
-func (noHelpers) Run(context.Context)                              {}
-func (noHelpers) EndpointDeleted(webhook.ID)                       {}
-func (noHelpers) Attempted(*webhook.Endpoint, protocol.Completion) {}
-func (noHelpers) SaveHealth(func(int) []webhook.EndpointHealth)    {}
-func (noHelpers) Note([]webhook.ID, int)                           {}
+func (noHelpers) Run(context.Context)                           {}
+func (noHelpers) EndpointDeleted(webhook.ID)                    {}
+func (noHelpers) SaveHealth(func(int) []webhook.EndpointHealth) {}
+func (noHelpers) Note([]webhook.ID, int)                        {}

@@ -173,7 +173,7 @@ func (s *simulation) publish(api *process, random *rand.Rand) (accepted []webhoo
 	} {
 		settings.RetryDelaysMs = []int64{300, 300}
 		endpoint := &webhook.Endpoint{Key: webhook.NewID(), Tenant: "acme", ID: id, Settings: settings, Format: webhook.StoredFormat(webhook.NewID(), "", nil)}
-		assert.NoError(s.t, s.db.Config.CreateEndpoint(ctx, endpoint))
+		assert.NoError(s.t, s.db.Config.CreateEndpoint(ctx, endpoint, webhook.ByAdmin))
 	}
 	tenant, err := s.db.Config.Tenant(ctx, "acme")
 	assert.NoError(s.t, err)

@@ -76,7 +76,7 @@ func (a *attempt) send(ctx context.Context, accessToken string) *failure {
 		}
 		return &failure{code, err}
 	}
-	a.outcome.StatusCode, a.outcome.ResponseBody = got.status, webhook.Excerpt(a.mask(got.body), webhook.MaxResponseBytes)
+	a.outcome.StatusCode, a.outcome.ResponseBody = got.status, webhook.Excerpt(a.mask(got.body), webhook.KeptResponseBytes)
 	if got.status/100 == 3 {
 		a.outcome.Location = webhook.Excerpt(a.mask(got.header.Get("Location")), maxErrorBytes)
 	}

@@ -14,7 +14,7 @@ import (
 const (
 	maxErrorBytes = 500
 	// Reading this much more keeps the connection usable, and shows whole any credential that straddles the cut.
-	maxReadBytes = webhook.MaxResponseBytes + 2*webhook.MaxCredentialBytes
+	maxReadBytes = webhook.KeptResponseBytes + 2*webhook.MaxCredentialBytes
 	// An attempt that ends this long after its timeout was not watching for its answer, which may have come in time.
 	frozenAfter = 2 * time.Second
 )

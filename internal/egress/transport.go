@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -124,7 +125,15 @@ func read(response *http.Response, maxBytes int64) answer {
 	buffer := answerBuffers.Get().(*bytes.Buffer)
 	defer answerBuffers.Put(buffer)
 	buffer.Reset()
-	_, _ = buffer.ReadFrom(io.LimitReader(response.Body, maxBytes)) // if it breaks off or never ends, the status still decides
+	body := io.LimitReader(response.Body, maxBytes)
+	if strings.EqualFold(response.Header.Get("Content-Encoding"), "gzip") { // some servers send it unasked
+		unpacked, err := gzip.NewReader(body)
+		if err != nil {
+			return got
+		}
+		body = io.LimitReader(unpacked, maxBytes)
+	}
+	_, _ = buffer.ReadFrom(body) // if it breaks off or never ends, the status still decides
 	got.body = buffer.String()
 	return got
 }

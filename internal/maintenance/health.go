@@ -22,9 +22,16 @@ func (m *Maintainer) SaveHealth(take func(limit int) []webhook.EndpointHealth) {
 	}
 }
 
+// keepHealth also follows outages, which are in the same rows. One writer of those cannot deadlock.
 func (m *Maintainer) keepHealth(ctx context.Context) error {
-	for {
+	for nextLook := time.After(0); ; {
 		select {
+		case <-nextLook:
+			started := time.Now()
+			if err := m.followOutages(ctx); err != nil {
+				return err
+			}
+			nextLook = time.After(outagePause + outageIdlePart*time.Since(started))
 		case <-ctx.Done():
 			return nil
 		case changed := <-m.health:

@@ -1,28 +1,43 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/loop"
 	"github.com/recapito-dev/recapito/internal/protocol"
+	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/wire"
 )
 
-// runJobs gives each tenant's oldest job a step in turn, until none is left.
+// busyPause is the wait for rows that another commit holds.
+const busyPause = 5 * time.Millisecond
+
+// runJobs gives one job of each tenant a step in turn, until none is left or all fail.
 func (m *Maintainer) runJobs(ctx context.Context) error {
 	for {
 		jobs, err := m.db.Jobs.RunningJobs(ctx)
-		if err != nil || len(jobs) == 0 {
-			return err
-		}
-		for _, job := range jobs {
-			err = errors.Join(err, m.step(ctx, job))
-		}
 		if err != nil {
 			return err
+		}
+		var failures []error
+		for _, job := range jobs {
+			if err := m.step(ctx, job); errors.Is(err, store.ErrBusy) {
+				loop.Sleep(ctx, busyPause)
+			} else if err != nil {
+				failures = append(failures, fmt.Errorf("%s: %w", job.View().ID, err))
+			}
+		}
+		if err := errors.Join(failures...); len(failures) == len(jobs) {
+			return err
+		} else if err != nil {
+			slog.Warn("could not run a job", "error", err)
 		}
 	}
 }
@@ -30,12 +45,12 @@ func (m *Maintainer) runJobs(ctx context.Context) error {
 func (m *Maintainer) step(ctx context.Context, job *store.Job) (err error) {
 	var notification protocol.Notification
 	switch job.Kind {
-	case store.ReplayJob:
-		notification.Wakes, err = m.replayStep(ctx, job)
-	case store.BackfillJob:
+	case wire.BackfillJob:
 		notification.Wakes, err = m.backfillStep(ctx, job)
-	case store.EraseJob:
+	case wire.EraseTenantJob:
 		notification, err = m.db.Jobs.EraseStep(ctx, job, stepRows)
+	case wire.RetryJob, wire.ReplayJob, wire.CancelJob, wire.DismissJob, wire.RecoverJob, wire.RunJob, wire.RecallJob, wire.EraseEventsJob:
+		notification, err = m.partStep(ctx, job)
 	default:
 		err = fmt.Errorf("a job is of the kind %q, which needs a newer recapito", job.Kind)
 	}
@@ -43,19 +58,39 @@ func (m *Maintainer) step(ctx context.Context, job *store.Job) (err error) {
 	return err
 }
 
-func (m *Maintainer) replayStep(ctx context.Context, job *store.Job) ([]protocol.Wake, error) {
-	rows, more, err := m.db.Log.OldestDeliveries(ctx, job.Filter, stepRows)
-	if err != nil {
-		return nil, err
+func (m *Maintainer) partStep(ctx context.Context, job *store.Job) (notification protocol.Notification, err error) {
+	if !job.Listed {
+		return notification, m.db.Jobs.ListStep(ctx, job)
 	}
-	step := store.Step{Job: job, Reached: job.Filter.After, Last: !more}
-	var replays []*webhook.Delivery
+	part, err := m.db.Jobs.NextPart(ctx, job)
+	if err != nil {
+		return notification, err
+	}
+	if job.IsOfEvents() {
+		return m.db.Jobs.RecallStep(ctx, job, part)
+	}
+	rows, err := m.db.Log.RowsWithoutData(ctx, part.IDs())
+	if err != nil {
+		return notification, err
+	}
+	var actions store.Actions
 	for _, row := range rows {
-		if step.Reached = row.ID; row.Endpoint() != nil {
-			replays = append(replays, row.NewReplay())
+		if !isDealtWith(job, row) {
+			_ = service.Plan(&actions, job.Kind, row) // one that no longer allows it is passed by
 		}
 	}
-	return m.db.Jobs.ReplayStep(ctx, step, replays)
+	return m.db.Jobs.ApplyStep(ctx, job, part, actions)
+}
+
+// isDealtWith reports whether somebody has seen to a row since the job listed it. So asking twice sends nothing twice.
+func isDealtWith(job *store.Job, row *store.Row) bool {
+	switch {
+	case !row.Status.Unfinished() && (row.Resolution != "" || !row.ReplayedAt.IsZero()):
+		return true
+	case job.Kind == wire.RetryJob || job.Kind == wire.RecoverJob || job.Kind == wire.RunJob:
+		return row.FailedAt.After(cmp.Or(job.ConfirmedAt, job.ID.Time()))
+	}
+	return job.Kind == wire.ReplayJob && row.Status != job.Filter.Status
 }
 
 func (m *Maintainer) backfillStep(ctx context.Context, job *store.Job) ([]protocol.Wake, error) {

@@ -1,5 +1,5 @@
 // Package maintenance is the background work that the leading process does for all: jobs, notices,
-// retention and endpoints' health. Each part works in small steps from what the rows say, so another
+// retention, and endpoints' health and outages. Each part works in small steps from what the rows say, so another
 // leader can take over at any point.
 package maintenance
 
@@ -16,13 +16,14 @@ import (
 )
 
 const (
-	stepRows  = 500
+	stepRows  = store.StepRows
 	pollPause = 200 * time.Millisecond
 )
 
 // Settings are the operator's choices.
 type Settings struct {
 	Retention store.Retention
+	Notices   store.NoticeSettings
 	// DisableAfter is zero for never.
 	DisableAfter time.Duration
 }
@@ -33,16 +34,15 @@ type Maintainer struct {
 	notify   func(protocol.Notification)
 	settings Settings
 
-	since    time.Time
-	counters counters
-	deleted  chan webhook.ID
-	health   chan []webhook.EndpointHealth
+	since   time.Time
+	deleted chan webhook.ID
+	health  chan []webhook.EndpointHealth
 }
 
 // New returns a Maintainer that does nothing until Run.
 func New(db *store.Store, notify func(protocol.Notification), settings Settings) *Maintainer {
 	return &Maintainer{
-		db: db, notify: notify, settings: settings, since: time.Now(), counters: counters{counts: map[tenantSeries]int{}},
+		db: db, notify: notify, settings: settings, since: time.Now(),
 		deleted: make(chan webhook.ID, 1024), health: make(chan []webhook.EndpointHealth, 1),
 	}
 }
@@ -55,7 +55,6 @@ func (m *Maintainer) Run(ctx context.Context) {
 	all.Go(func() { loop.Every(ctx, m.retentionPause(), "remove old rows", m.removeOld) })
 	all.Go(func() { loop.Every(ctx, pollPause, "save endpoints' health", m.keepHealth) })
 	all.Go(func() { loop.Every(ctx, pollPause, "cancel a deleted endpoint's deliveries", m.cancelDeleted) })
-	all.Go(func() { loop.Every(ctx, time.Second, "save the console's counters", m.saveCounters) })
 	all.Go(func() { loop.Every(ctx, pollPause, "refresh the database's statistics", m.db.Jobs.AnalyzeOutgrown) })
 	all.Go(func() { loop.Every(ctx, 5*time.Second, "finish an interrupted publish", m.writePlanned) })
 	all.Go(func() { loop.Every(ctx, pollPause, "time out polled deliveries", m.expirePolls) })

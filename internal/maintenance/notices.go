@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -14,71 +15,111 @@ import (
 	"github.com/recapito-dev/recapito/wire"
 )
 
-// publishNotices turns notices into events. One that no endpoint names is dropped.
+// publishNotices turns notices into events, for their own tenants and for the operator's. One that no endpoint names is dropped.
 func (m *Maintainer) publishNotices(ctx context.Context) error {
 	for {
 		notices, err := m.db.Jobs.Notices(ctx, stepRows)
 		if err != nil || len(notices) == 0 {
 			return err
 		}
-		var entries []*store.Entry
-		tenants, failures := map[string]*store.Tenant{}, store.FilterErrors{}
-		for _, notice := range notices {
-			if tenants[notice.Tenant] == nil {
-				if tenants[notice.Tenant], err = m.db.Config.Tenant(ctx, notice.Tenant); err != nil {
-					return err
-				}
-			}
-			event, err := m.noticeEvent(ctx, tenants[notice.Tenant], notice)
-			if err != nil {
-				return err
-			}
-			if event == nil {
-				continue
-			}
-			entry, err := service.Match(ctx, tenants[notice.Tenant], event, failures)
-			if err != nil {
-				return err
-			}
-			entries = append(entries, entry)
-		}
-		wakes, err := m.db.Jobs.PublishNotices(ctx, notices, entries, failures)
-		m.notify(protocol.Notification{Wakes: wakes})
-		if err != nil || len(notices) < stepRows {
+		settings, err := m.db.Jobs.NoticeSettings(ctx, m.settings.Notices)
+		if err != nil {
 			return err
+		}
+		batch := noticeBatch{db: m.db, operator: settings.OperatorTenant, tenants: map[string]*store.Tenant{}, failures: store.FilterErrors{}}
+		for _, notice := range notices {
+			if err := batch.add(ctx, notice); err != nil {
+				return err
+			}
+		}
+		switch wakes, err := m.db.Jobs.PublishNotices(ctx, notices, batch.subjects, batch.entries, batch.failures); {
+		case errors.Is(err, store.ErrBusy):
+		case err != nil:
+			return err
+		default:
+			if m.notify(protocol.Notification{Wakes: wakes}); len(notices) < stepRows {
+				return nil
+			}
 		}
 	}
 }
 
-// noticeEvent returns nil if nobody wants the notice, or its subject is gone.
-func (m *Maintainer) noticeEvent(ctx context.Context, tenant *store.Tenant, notice store.Notice) (*webhook.Event, error) {
-	event := &webhook.Event{Key: webhook.NewID(), Tenant: notice.Tenant, Type: notice.Type}
-	if !slices.ContainsFunc(tenant.Endpoints, webhook.NewMatcher(event).Subscribed) {
-		return nil, nil
+// noticeBatch gathers one commit of notices.
+type noticeBatch struct {
+	db       *store.Store
+	operator string
+	tenants  map[string]*store.Tenant
+
+	entries []*store.Entry
+	// subjects is the events whose labels and errors the entries repeat.
+	subjects []store.Item
+	failures store.FilterErrors
+}
+
+func (b *noticeBatch) add(ctx context.Context, notice store.Notice) error {
+	audience, err := b.audience(ctx, notice)
+	if err != nil || len(audience) == 0 {
+		return err
 	}
-	var err error
-	if notice.Type == webhook.TypeEndpointDisabled {
-		endpoint := tenant.ByKey[notice.Subject]
-		if endpoint == nil {
-			return nil, nil
+	content, err := b.content(ctx, notice)
+	if err != nil || content.Data == nil {
+		return err
+	}
+	for _, tenant := range audience {
+		event := content
+		if event.Key, event.Tenant = webhook.NewID(), tenant.ID; tenant.ID != notice.Tenant {
+			event.Labels = nil // they would outlast the erasure of their tenant
 		}
-		event.Data, err = json.Marshal(wire.EndpointDisabledNotice{EndpointID: endpoint.ID, URL: endpoint.Settings.URL, Reason: endpoint.DisabledReason}, webhook.Verbatim)
+		entry, err := service.Match(ctx, tenant, &event, b.failures)
+		if err != nil {
+			return err
+		}
+		b.entries = append(b.entries, entry)
+	}
+	return nil
+}
+
+// audience returns those of the notice's tenant and the operator's that have an endpoint which names it.
+func (b *noticeBatch) audience(ctx context.Context, notice store.Notice) (audience []*store.Tenant, err error) {
+	matcher := webhook.NewMatcher(&webhook.Event{Type: notice.Type})
+	for _, id := range slices.Compact([]string{notice.Tenant, cmp.Or(b.operator, notice.Tenant)}) {
+		if b.tenants[id] == nil {
+			if b.tenants[id], err = b.db.Config.Tenant(ctx, id); err != nil {
+				return nil, err
+			}
+		}
+		if slices.ContainsFunc(b.tenants[id].Endpoints, matcher.Subscribed) {
+			audience = append(audience, b.tenants[id])
+		}
+	}
+	return audience, nil
+}
+
+// content has no data if the notice's subject is gone.
+func (b *noticeBatch) content(ctx context.Context, notice store.Notice) (event webhook.Event, err error) {
+	event = webhook.Event{Type: notice.Type, Data: notice.Data}
+	if endpoint := b.tenants[notice.Tenant].ByKey[notice.Subject]; notice.Type == webhook.TypeEndpointDisabled && endpoint != nil {
+		event.Data, err = json.Marshal(wire.EndpointDisabledNotice{
+			TenantID: notice.Tenant, EndpointID: endpoint.ID, URL: endpoint.Settings.URL, Reason: endpoint.DisabledReason,
+		}, webhook.Verbatim)
+	}
+	if notice.Type != webhook.TypeDeadLetter {
 		return event, err
 	}
-	row, err := m.db.Log.Delivery(ctx, notice.Tenant, notice.Subject.String())
-	if _, gone := errors.AsType[*webhook.Refusal](err); gone {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+	rows, err := b.db.Log.RowsWithoutData(ctx, []webhook.ID{notice.Subject})
+	if err != nil || len(rows) == 0 || rows[0].Event.IsErased() {
+		return event, err
 	}
-	attempts, err := m.db.Log.Attempts(ctx, []*store.Row{row}, false)
+	attempts, err := b.db.Log.Attempts(ctx, rows, false)
 	if err != nil {
-		return nil, err
+		return event, err
 	}
+	row := rows[0]
 	d := service.ViewDelivery(row, attempts[row.ID])
-	event.Labels = row.Event.Labels
+	b.subjects = append(b.subjects, store.ItemOf(row.Event))
+	event.Labels, event.NoticeOf = row.Event.Labels, row.Event.Key
 	event.Data, err = json.Marshal(wire.DeadLetterNotice{
-		DeliveryID: d.ID, EndpointID: d.EndpointID, EventID: d.EventID, Event: d.Event, Attempt: d.Attempt,
+		TenantID: notice.Tenant, DeliveryID: d.ID, EndpointID: d.EndpointID, EventID: d.EventID, Event: d.Event, Attempt: d.Attempt,
 		StatusCode: d.StatusCode, ErrorCode: d.ErrorCode, ErrorMessage: d.ErrorMessage,
 	}, webhook.Verbatim)
 	return event, err

@@ -11,9 +11,6 @@ import (
 	"github.com/recapito-dev/recapito/wire"
 )
 
-// idempotencyHolds is promised to publishers, however short the retention.
-const idempotencyHolds = 24 * time.Hour
-
 // retentionPause is short enough that the database grows by only a small part between rounds.
 func (m *Maintainer) retentionPause() time.Duration {
 	const longest = 10 * time.Minute
@@ -27,7 +24,7 @@ func (m *Maintainer) removeOld(ctx context.Context) error {
 		return err
 	}
 	now := time.Now()
-	cutoffs := store.Cutoffs{Finished: now.Add(-retention.Finished), DeadLetters: now.Add(-retention.DeadLetters), Idempotent: now.Add(-idempotencyHolds)}
+	cutoffs := store.Cutoffs{Finished: now.Add(-retention.Finished), DeadLetters: now.Add(-retention.DeadLetters), Idempotent: now.Add(-store.KeyHolds)}
 	if err := m.removeOldDeliveries(ctx, cutoffs, retention.Finished); err != nil {
 		return err
 	}

@@ -51,6 +51,8 @@ type Wake struct {
 	DueAt    int64      `json:"dueAt"`
 	// Version is the endpoint's, where the sender knows it.
 	Version int64 `json:"version,omitzero"`
+	// Probe says that the endpoint is thought to be mended, so an open circuit is probed at once.
+	Probe bool `json:"probe,omitzero"`
 	// Deliveries is all that the commit added for the endpoint, if they are few. It saves the leader a fetch.
 	Deliveries []Candidate `json:"deliveries,omitzero"`
 }
@@ -64,7 +66,8 @@ type Completion struct {
 
 	ErrorCode  wire.ErrorCode `json:"errorCode,omitzero"`
 	DurationMs int64          `json:"durationMs,omitzero"`
-	Dead       bool           `json:"dead,omitzero"`
+	// FailedAt is when a failed attempt ended, in Unix milliseconds, as its row has it.
+	FailedAt int64 `json:"failedAt,omitzero"`
 	// HoldMs is how long the receiver has asked for no more requests.
 	HoldMs int64 `json:"holdMs,omitzero"`
 }

@@ -43,12 +43,13 @@ type Progress struct {
 	Workers           int
 }
 
-// DeliveryState is the little that asynqmon shows of a delivery.
+// DeliveryState is what decides a delivery's tab in asynqmon. Nothing that a receiver said is in it, since it goes to Redis.
 type DeliveryState struct {
 	Status    wire.Status
+	Resolved  bool
 	Attempts  int
 	DueAt     time.Time
-	LastError string
+	ErrorCode wire.ErrorCode
 }
 
 // Totals are over all tenants.

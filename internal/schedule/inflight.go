@@ -46,33 +46,31 @@ func (s *Scheduler) end(attempt *Released, now time.Time) {
 	s.total, t.load, q.load = s.total.Minus(load), t.load.Minus(load), q.load.Minus(load)
 }
 
-// Complete frees an attempt's slot, and learns from its outcome. It returns the endpoint, if an attempt was made
-// and its settings are at hand. A completion is not current, and changes nothing, unless its task still has the attempt.
-func (s *Scheduler) Complete(c protocol.Completion, now time.Time) (endpoint *webhook.Endpoint, current bool) {
+// Complete frees an attempt's slot, and learns from its outcome. A completion is not current, and changes nothing,
+// unless its task still has the attempt.
+func (s *Scheduler) Complete(c protocol.Completion, now time.Time) (current bool) {
 	attempt := s.inFlight[c.AttemptID]
 	if attempt == nil || attempt.Task != c.Task {
-		return nil, false
+		return false
 	}
 	defer s.end(attempt, now)
 	if c.Requeued {
 		s.Wake(protocol.Wake{Endpoint: attempt.Endpoint}, now) // the cursor has passed it, and it may be unfinished
-		return nil, true
+		return true
 	}
 	if q := s.queues[attempt.Endpoint]; c.HoldMs > 0 && q.endpoint != nil && attempt.Edits != q.endpoint.Edits() {
 		c.HoldMs, s.stale[q] = 0, struct{}{} // it may be an old URL's, so the row decides
 	}
-	return s.Observe(attempt.Endpoint, c, now), true
+	s.Observe(attempt.Endpoint, c, now)
+	return true
 }
 
-// Observe learns from an attempt's outcome. It returns the endpoint, if its settings are at hand.
-func (s *Scheduler) Observe(endpoint webhook.ID, c protocol.Completion, now time.Time) *webhook.Endpoint {
-	q := s.queues[endpoint]
-	if q == nil || q.endpoint == nil {
-		return nil
+// Observe learns from an attempt's outcome, if its endpoint's settings are at hand.
+func (s *Scheduler) Observe(endpoint webhook.ID, c protocol.Completion, now time.Time) {
+	if q := s.queues[endpoint]; q != nil && q.endpoint != nil {
+		q.observe(c, now)
+		s.markUnsaved(q)
 	}
-	q.observe(c, now)
-	s.markUnsaved(q)
-	return q.endpoint
 }
 
 // Reset replaces what is in flight with what the database says, and has every queue start from its first row.

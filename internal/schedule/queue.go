@@ -68,7 +68,7 @@ func (q *endpointQueue) adopt(e webhook.EndpointHealth, now time.Time) bool {
 		q.throttle = throttle{}
 		fallthrough
 	case q.endpoint.Version != e.Endpoint.Version: // an edit may be the cure, so it gets a try at once
-		q.probeAt, q.unreachableSince = time.Time{}, time.Time{}
+		q.probeNow()
 	}
 	q.endpoint = e.Endpoint
 	q.throttle.hold(e.HeldUntil, now)
@@ -78,6 +78,8 @@ func (q *endpointQueue) adopt(e webhook.EndpointHealth, now time.Time) bool {
 	q.health.Failures, q.health.FailingSince = 0, time.Time{}
 	return true
 }
+
+func (q *endpointQueue) probeNow() { q.probeAt, q.unreachableSince = time.Time{}, time.Time{} }
 
 // noteWake takes the deliveries that a wake names, before the wake moves nextDue.
 func (q *endpointQueue) noteWake(deliveries []protocol.Candidate, now time.Time) {
@@ -193,7 +195,11 @@ func (q *endpointQueue) spend(attempt protocol.AttemptID, now time.Time) {
 func (q *endpointQueue) observe(attempt protocol.Completion, now time.Time) {
 	code := attempt.ErrorCode
 	q.quick = (code == "" || code == wire.HTTPStatus) && attempt.DurationMs < quickAnswerMs
-	q.health.Observe(code == "", now)
+	if attempt.FailedAt != 0 { // a recovery from failingSince on must find the first failure's row
+		q.health.Observe(false, time.UnixMilli(attempt.FailedAt))
+	} else {
+		q.health.Observe(code == "", now)
+	}
 	q.throttle.observe(attempt, now)
 	if q.circuitOpen() {
 		q.probeAt = now.Add(time.Duration(q.endpoint.Settings.CircuitBreaker.ProbeEveryMs) * time.Millisecond)

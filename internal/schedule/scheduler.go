@@ -63,6 +63,9 @@ func (s *Scheduler) Wake(w protocol.Wake, now time.Time) {
 	if q.endpoint == nil || q.endpoint.IsPolled() {
 		s.woken[q] = struct{}{}
 	}
+	if w.Probe {
+		q.probeNow()
+	}
 	q.noteWake(w.Deliveries, now)
 	// Commits end out of order, so the new delivery may lie behind the cursor.
 	if from := (protocol.Position{DueAt: w.DueAt}); from.Compare(q.cursor) < 0 {

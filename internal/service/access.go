@@ -62,6 +62,13 @@ func (s *Service) holder(ctx context.Context, hash [sha256.Size]byte) (Caller, e
 // IsAdmin reports whether the caller has the admin key.
 func (c Caller) IsAdmin() bool { return c.Key == nil }
 
+func (c Caller) author() webhook.Author {
+	if c.IsAdmin() {
+		return webhook.ByAdmin
+	}
+	return c.Key.Author()
+}
+
 // Can reports whether the caller has scope.
 func (c Caller) Can(scope wire.Scope) bool { return c.IsAdmin() || c.Key.Allows(scope) }
 

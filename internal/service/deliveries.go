@@ -15,13 +15,10 @@ const maxLabelFilters = 10
 
 // filter checks a query, and turns its names into keys.
 func (s *Service) filter(ctx context.Context, tenant string, q wire.DeliveryQuery) (f store.DeliveryFilter, err error) {
-	f = store.DeliveryFilter{Tenant: tenant, Type: strings.TrimSpace(q.Event), EventID: strings.TrimSpace(q.EventID), Labels: q.Labels, Before: webhook.LastID}
-	if err := cmp.Or(webhook.CheckText("event", f.Type, 255), webhook.CheckText("eventId", f.EventID, 255),
+	f = store.DeliveryFilter{Tenant: tenant, Type: strings.TrimSpace(q.Event), EventID: strings.TrimSpace(q.EventID), Labels: q.Labels, Unresolved: q.Unresolved, Before: webhook.LastID}
+	if err := cmp.Or(checkTypeFilter("event", f.Type), webhook.CheckText("eventId", f.EventID, 255),
 		webhook.CheckText("endpointId", q.EndpointID, 255), checkLabelFilters(q.Labels), setTimeRange(&f, q.Since, q.Until)); err != nil {
 		return f, err
-	}
-	if strings.Contains(f.Type, "*") {
-		return f, webhook.Invalid("event", "takes one type, not a pattern")
 	}
 	if q.Status != "" {
 		if f.Status, err = webhook.Choose("status", q.Status, wire.Statuses...); err != nil {
@@ -40,6 +37,13 @@ func (s *Service) filter(ctx context.Context, tenant string, q wire.DeliveryQuer
 		}
 	}
 	return f, err
+}
+
+func checkTypeFilter(field, eventType string) error {
+	if strings.Contains(eventType, "*") {
+		return webhook.Invalid(field, "takes one type, not a pattern")
+	}
+	return webhook.CheckText(field, eventType, 255)
 }
 
 func checkLabelFilters(labels []string) error {
@@ -111,25 +115,68 @@ func (s *Service) Delivery(ctx context.Context, tenant, id string) (wire.Deliver
 	return view(row), err
 }
 
-// deliveryViewer reads the attempts and waits of rows, and returns the function that shows each with its own.
-func (s *Service) deliveryViewer(ctx context.Context, allAttempts bool, rows ...*store.Row) (func(*store.Row) wire.Delivery, error) {
-	attempts, attemptsErr := s.db.Log.Attempts(ctx, rows, allAttempts)
-	waits, waitsErr := s.db.RunQueue.Waits(ctx, rows, time.Now())
-	return func(r *store.Row) wire.Delivery {
-		view := ViewDelivery(r, attempts[r.ID])
-		if view.WaitingFor = webhook.OrNil(waits[r.ID]); !allAttempts {
-			view.Attempts = nil
+// DeliveriesByID returns those of the deliveries that exist, in any tenant, without their payloads.
+func (s *Service) DeliveriesByID(ctx context.Context, ids []webhook.ID) ([]DeliveryInQueue, error) {
+	rows, err := s.db.Log.RowsWithoutData(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	views, err := s.viewDeliveries(ctx, rows)
+	found := make([]DeliveryInQueue, len(views))
+	for i, row := range rows {
+		if found[i] = (DeliveryInQueue{views[i], row.Attempts, wire.Time(row.FailedAt)}); row.Endpoint() != nil && !row.LastChance && row.Status.Unfinished() {
+			found[i].MaxRetries = max(row.Attempts, row.ScheduleFrom+len(row.Endpoint().RetryDelaysMs()))
 		}
-		return view
-	}, cmp.Or(attemptsErr, waitsErr)
+	}
+	return found, err
 }
 
-// ViewDelivery is a filled row as the API shows it, without the reason that it waits.
+// DeliveryInQueue is a delivery with what asynqmon shows besides.
+type DeliveryInQueue struct {
+	wire.Delivery
+	// MaxRetries is how many attempts may follow its first.
+	MaxRetries int
+	FailedAt   wire.Time
+}
+
+// viewDeliveries takes rows that were loaded without their data.
+func (s *Service) viewDeliveries(ctx context.Context, rows []*store.Row) ([]wire.Delivery, error) {
+	view, err := s.deliveryViewer(ctx, false, rows...)
+	views := make([]wire.Delivery, len(rows))
+	for i, row := range rows {
+		views[i] = view(row)
+		views[i].Payload = nil
+	}
+	return views, err
+}
+
+// deliveryViewer reads the attempts, waits and replays of rows, and returns the function that shows each with its own.
+func (s *Service) deliveryViewer(ctx context.Context, allAttempts bool, rows ...*store.Row) (func(*store.Row) wire.Delivery, error) {
+	attempts, attemptsErr := s.db.Log.Attempts(ctx, rows, allAttempts)
+	progress, progressErr := s.db.RunQueue.ProgressOf(ctx, rows, time.Now())
+	replays, replaysErr := s.db.Log.LatestReplays(ctx, rows)
+	return func(r *store.Row) wire.Delivery {
+		view := ViewDelivery(r, attempts[r.ID])
+		if view.WaitingFor, view.InFlight = webhook.OrNil(progress[r.ID].Wait), progress[r.ID].InFlight; !allAttempts {
+			view.Attempts = nil
+		}
+		if replay, replayed := replays[r.ID]; replayed {
+			view.ReplayedAs = new(replay.String())
+		}
+		return view
+	}, cmp.Or(attemptsErr, progressErr, replaysErr)
+}
+
+// ViewDelivery is a filled row as the API shows it, without the reason that it waits, or its replay.
 func ViewDelivery(r *store.Row, attempts []webhook.Attempt) wire.Delivery {
 	view := wire.Delivery{
 		ID: r.ID.String(), TenantID: r.Event.Tenant, Event: r.Event.Type, EventID: r.EventID(), EndpointID: r.EndpointID,
 		Profile: r.Format.Profile.Name, Labels: r.Event.Labels, ReplayedAt: wire.Time(r.ReplayedAt), Status: r.Status, Attempt: r.Attempts,
 		CreatedAt: wire.Time(r.ID.Time()), NextAttemptAt: wire.Time(r.DueAt), Attempts: []wire.Attempt{},
+		EndpointDeleted: r.Endpoint() == nil, Resolution: webhook.OrNil(r.Resolution),
+	}
+	if r.Event.IsRecalled() {
+		view.Resolution = new(wire.Recalled)
 	}
 	view.Payload, _ = r.Body() // one that cannot be rendered shows as null, and its attempt says why
 	if !r.ReplayOf.IsZero() {

@@ -1,48 +1,78 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"time"
 
+	"github.com/recapito-dev/recapito/internal/admission"
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
 
-func newJob(kind string, filter store.DeliveryFilter) *store.Job {
-	job := &store.Job{ID: webhook.NewID(), Kind: kind, Status: wire.JobRunning, Filter: filter}
-	// A job works on what exists now, and so never on the rows that it makes.
-	if end := webhook.FirstIDAt(job.ID.Time().Add(time.Millisecond)); filter.Before.IsZero() || end.Compare(filter.Before) < 0 {
-		job.Filter.Before = end
+// listingLimits leave the database a connection for lists, however many jobs are asked for at once.
+var listingLimits = admission.Limits{Whole: 2, Share: 1, Largest: 1, Queued: 1000, Patience: 30 * time.Second}
+
+// Start is when a job begins.
+type Start wire.JobStatus
+
+// A job that waits to be confirmed has listed its rows already, so its count is what it will work on.
+const (
+	AtOnce         = Start(wire.JobRunning)
+	OnConfirmation = Start(wire.JobUnconfirmed)
+)
+
+// startJob lists the rows that match now, and stores the job that works on them.
+func (s *Service) startJob(ctx context.Context, kind wire.JobKind, f store.DeliveryFilter, dryRun bool, start Start) (wire.Job, error) {
+	permit, err := s.listing.Enter(ctx, f.Tenant, 1)
+	if err != nil {
+		return wire.Job{}, err
 	}
-	return job
+	defer permit.Leave()
+	job, list := store.NewJob(kind, f), s.db.Jobs.ListItems
+	if dryRun {
+		list = s.db.Jobs.CountItems
+	}
+	if err := list(ctx, job); err != nil {
+		return wire.Job{}, err
+	}
+	if job.Status = wire.JobStatus(start); dryRun || job.Total == 0 {
+		job.Status = wire.JobCompleted
+	}
+	return job.View(), s.db.Jobs.CreateJob(ctx, job)
 }
 
-func (s *Service) replayFilter(ctx context.Context, tenant string, in wire.BulkReplay) (store.DeliveryFilter, error) {
+// Bulk makes a job that retries, replays, cancels or dismisses each delivery that matches now and allows it.
+func (s *Service) Bulk(ctx context.Context, tenant string, kind wire.JobKind, in wire.Selection, start Start) (wire.Job, error) {
 	f, err := s.filter(ctx, tenant, wire.DeliveryQuery{
-		Status: wire.DeadLetter, EndpointID: in.EndpointID, Event: in.Event, ErrorCode: in.ErrorCode, Since: in.Since, Until: in.Until,
+		Status: in.Status, Event: in.Event, EndpointID: in.EndpointID, EventID: in.EventID, ErrorCode: in.ErrorCode, Labels: in.Labels, Since: in.Since, Until: in.Until,
 	})
-	f.Replayable, f.DeadBy = true, time.Now()
-	return f, err
-}
-
-// ReplayAll starts a job that replays each matching dead letter that has not been replayed.
-func (s *Service) ReplayAll(ctx context.Context, tenant string, in wire.BulkReplay) (wire.Job, error) {
-	f, err := s.replayFilter(ctx, tenant, in)
 	if err != nil {
 		return wire.Job{}, err
 	}
 	if f.Endpoints != nil && len(f.Endpoints) == 0 {
 		return wire.Job{}, webhook.NotFound("endpoint", in.EndpointID)
 	}
-	job := newJob(store.ReplayJob, f)
-	if job.Total, err = s.db.Log.CountDeliveries(ctx, job.Filter, store.NoCap); err != nil {
+	if kind == wire.ReplayJob { // nobody means all that ever succeeded, unless they say so
+		f.Status = cmp.Or(f.Status, wire.DeadLetter)
+	}
+	return s.startJob(ctx, kind, f, in.DryRun, start)
+}
+
+// Recover makes a job that sends an endpoint its waiting retries and its unresolved dead letters.
+func (s *Service) Recover(ctx context.Context, tenant, id string, in wire.Recovery, start Start) (wire.Job, error) {
+	_, endpoint, err := s.find(ctx, tenant, id)
+	if err != nil {
 		return wire.Job{}, err
 	}
-	if in.DryRun {
-		job.Status = wire.JobCompleted
+	job, err := s.startJob(ctx, wire.RecoverJob, store.DeliveryFilter{Tenant: tenant, Endpoints: []webhook.ID{endpoint.Key}, FailedSince: in.Since.Std()}, in.DryRun, start)
+	// An open circuit may hold back deliveries that have had no attempt. A job with rows probes it once those are first in line.
+	if err == nil && !in.DryRun && job.Count == 0 {
+		s.notify(protocol.Notification{Wakes: []protocol.Wake{{Endpoint: endpoint.Key, DueAt: time.Now().UnixMilli(), Probe: true}}})
 	}
-	return job.View(), s.db.Jobs.CreateJob(ctx, job)
+	return job, err
 }
 
 // Backfill starts a job that delivers the past events that an endpoint wants and never got.
@@ -66,7 +96,7 @@ func (s *Service) Backfill(ctx context.Context, tenant, id string, in wire.Backf
 	if oldest := webhook.FirstIDAt(time.Now().Add(-retention.Finished)); f.After.Compare(oldest) < 0 {
 		f.After = oldest
 	}
-	job := newJob(store.BackfillJob, f)
+	job := store.NewJob(wire.BackfillJob, f)
 	missed, err := s.db.Jobs.CountMissed(ctx, job.Filter)
 	if err != nil {
 		return wire.Job{}, err
@@ -94,10 +124,25 @@ func (s *Service) StopJob(ctx context.Context, tenant, id string) (wire.Job, err
 	if err != nil {
 		return wire.Job{}, err
 	}
-	if job.Kind == store.EraseJob && job.Status == wire.JobRunning {
+	if job.Kind == wire.EraseTenantJob && job.Status == wire.JobRunning {
 		return wire.Job{}, webhook.Conflict("", "erasing a tenant cannot be stopped half way")
 	}
 	if err := s.db.Jobs.StopJob(ctx, job.ID); err != nil {
+		return wire.Job{}, err
+	}
+	return s.Job(ctx, tenant, id)
+}
+
+// ConfirmJob starts a job that waits for that. It is safe to repeat.
+func (s *Service) ConfirmJob(ctx context.Context, caller Caller, tenant, id string) (wire.Job, error) {
+	job, err := s.db.Jobs.Job(ctx, tenant, id)
+	if err == nil && job.IsOfEvents() {
+		err = checkRecaller(caller)
+	}
+	if err == nil {
+		err = s.db.Jobs.ConfirmJob(ctx, job.ID)
+	}
+	if err != nil {
 		return wire.Job{}, err
 	}
 	return s.Job(ctx, tenant, id)

@@ -90,10 +90,11 @@ func matchOne(ctx context.Context, tenant *store.Tenant, event *webhook.Event, f
 	if ctx.Err() != nil {
 		return match{}, context.Cause(ctx)
 	}
+	event.Revision = tenant.Revision
 	m, matcher := match{event: event}, webhook.NewMatcher(event)
 	for _, endpoint := range tenant.Endpoints {
 		if endpoint.Unreadable { // nobody can tell whether it wants the event, so that is counted where its owner sees it
-			failures.Add(endpoint.Key, webhook.UnreadableReason)
+			failures.Add(endpoint.Key, event.Key, webhook.UnreadableReason)
 		}
 		if !endpoint.Active() {
 			continue
@@ -104,7 +105,7 @@ func matchOne(ctx context.Context, tenant *store.Tenant, event *webhook.Event, f
 		case result.Wanted:
 			m.endpoints = append(m.endpoints, endpoint)
 		case result.FilterError != "":
-			failures.Add(endpoint.Key, result.FilterError)
+			failures.Add(endpoint.Key, event.Key, result.FilterError)
 		}
 	}
 	return m, nil

@@ -14,14 +14,19 @@ const (
 	// GlanceCap is where the console's counts stop, so that its pages stay quick.
 	GlanceCap    = 10_000
 	failingShown = 8
+	// FailingCap is where the count of failing endpoints stops.
+	FailingCap = 200
 )
 
 // Overview is how a tenant, or every tenant, is doing.
 type Overview struct {
 	Counters map[webhook.Counter]int
-	// Backlog and DeadLetters stop at GlanceCap. Replayed dead letters are not counted.
+	// Backlog and DeadLetters stop at GlanceCap. Only unresolved dead letters are counted.
 	Backlog, DeadLetters int
-	Failing              []wire.Endpoint
+	// Failing is the few that began to fail last, of FailingCount.
+	Failing      []wire.Endpoint
+	FailingCount int
+	Paused       bool
 	// Expiring has a certificate that must be replaced. It is empty for all tenants together.
 	Expiring []wire.Endpoint
 }
@@ -38,13 +43,20 @@ func (s *Service) Overview(ctx context.Context, tenant string, period time.Durat
 		}
 		o.Backlog += count
 	}
-	if o.DeadLetters, err = s.CountReplayable(ctx, tenant, wire.BulkReplay{}); err != nil {
+	if o.DeadLetters, err = s.CountDeliveries(ctx, tenant, wire.DeliveryQuery{Unresolved: true}); err != nil {
+		return o, err
+	}
+	if o.Paused, err = s.db.RunQueue.Paused(ctx); err != nil {
 		return o, err
 	}
 	if o.Expiring, err = s.expiring(ctx, tenant); err != nil {
 		return o, err
 	}
-	failing, err := s.db.Log.FailingEndpoints(ctx, tenant, failingShown)
+	failing, err := s.db.Config.FailingEndpoints(ctx, tenant, endpointsPerSearch)
+	if err == nil {
+		failing, err = s.inState(ctx, failing, wire.Failing)
+	}
+	o.FailingCount, failing = min(len(failing), FailingCap), failing[:min(len(failing), failingShown)]
 	view, viewErr := s.endpointViewer(ctx, GlanceCap, failing...)
 	for _, endpoint := range failing {
 		o.Failing = append(o.Failing, view(endpoint))
@@ -65,9 +77,9 @@ func (s *Service) expiring(ctx context.Context, tenantID string) (endpoints []wi
 	return endpoints, nil
 }
 
-// CountReplayable counts, up to GlanceCap, the dead letters that ReplayAll would replay.
-func (s *Service) CountReplayable(ctx context.Context, tenant string, in wire.BulkReplay) (int, error) {
-	f, err := s.replayFilter(ctx, tenant, in)
+// CountDeliveries counts up to GlanceCap.
+func (s *Service) CountDeliveries(ctx context.Context, tenant string, q wire.DeliveryQuery) (int, error) {
+	f, err := s.filter(ctx, tenant, q)
 	if err != nil {
 		return 0, err
 	}
@@ -75,7 +87,7 @@ func (s *Service) CountReplayable(ctx context.Context, tenant string, in wire.Bu
 }
 
 // EndpointsAtAGlance is Endpoints, with backlogs counted up to GlanceCap.
-func (s *Service) EndpointsAtAGlance(ctx context.Context, tenant string, q wire.PageQuery) (wire.Page[wire.Endpoint], error) {
+func (s *Service) EndpointsAtAGlance(ctx context.Context, tenant string, q wire.EndpointQuery) (wire.Page[wire.Endpoint], error) {
 	return s.endpoints(ctx, tenant, q, GlanceCap)
 }
 
@@ -88,4 +100,30 @@ func (s *Service) EndpointAtAGlance(ctx context.Context, tenant, id string) (wir
 func (s *Service) IsEndpoint(ctx context.Context, tenant, id string) (bool, error) {
 	keys, err := s.db.Config.EndpointKeys(ctx, tenant, id)
 	return len(keys) > 0, err
+}
+
+// Workload counts every tenant's deliveries.
+func (s *Service) Workload(ctx context.Context) (store.Workload, error) {
+	return s.db.RunQueue.Workload(ctx)
+}
+
+// Attempts counts some attempts.
+type Attempts struct{ Succeeded, Failed int }
+
+// AttemptsByDay counts every tenant's attempts on each day in UTC, which is written as 2027-01-31.
+func (s *Service) AttemptsByDay(ctx context.Context, since time.Time) (map[string]Attempts, error) {
+	counters, err := s.db.Log.Counters(ctx, webhook.AllTenants, webhook.Day, since.Truncate(webhook.Day))
+	days := map[string]Attempts{}
+	for counter, count := range counters {
+		date := time.UnixMilli(counter.StartsAt).UTC().Format(time.DateOnly)
+		day := days[date]
+		switch counter.Series {
+		case webhook.SeriesSucceeded:
+			day.Succeeded += count
+		case webhook.SeriesFailed, webhook.SeriesDead:
+			day.Failed += count
+		}
+		days[date] = day
+	}
+	return days, err
 }

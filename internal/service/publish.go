@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/telemetry"
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -90,9 +91,18 @@ func (s *Service) TestEndpoint(ctx context.Context, tenantID, id string) (wire.A
 		Key: webhook.NewID(), Tenant: tenantID, Type: webhook.TypeTest, IsTest: true,
 		Data: fmt.Appendf(nil, `{"message":"This is a test event.","endpointId":%q}`, id),
 	}
-	published, err := s.commit(ctx, &store.Publication{Tenant: tenant, Fresh: true}, []match{{event: event, endpoints: []*webhook.Endpoint{endpoint}}})
+	permit, err := s.small.gate.Enter(ctx, tenantID, leastCost)
 	if err != nil {
 		return wire.Accepted{}, err
 	}
-	return published.Events[0], nil
+	defer permit.Leave()
+	// It shares no commit with others, since that may have to spend the call's idempotency key.
+	entry := match{event: event, endpoints: []*webhook.Endpoint{endpoint}}.entry()
+	wakes, err := s.db.RunQueue.Publish(ctx, []*store.Publication{{Tenant: tenant, Fresh: true, Entries: []*store.Entry{entry}}}, commitTimeout)
+	if err != nil {
+		return wire.Accepted{}, err
+	}
+	s.notify(protocol.Notification{Wakes: wakes})
+	telemetry.Accepted(1)
+	return entry.Answer, nil
 }

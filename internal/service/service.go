@@ -34,7 +34,7 @@ type Service struct {
 	adminHash [sha256.Size]byte
 	keys      *lru.Cache[[sha256.Size]byte, cachedKey]
 
-	matching *admission.Gate
+	matching, listing *admission.Gate
 	// Large publications commit apart, so that small ones never wait for them.
 	small, large committer
 
@@ -56,7 +56,7 @@ func New(db *store.Store, coordinator Coordinator, settings Settings) *Service {
 	s := &Service{
 		db: db, notify: coordinator.Notify, stall: coordinator.Stall, settings: settings,
 		adminHash: webhook.HashKey(settings.AdminKey), matching: admission.New(admission.OfProcessors(queuedMatching, gatePatience)),
-		polling: admission.New(pollLimits), waiters: newWaiters(),
+		listing: admission.New(listingLimits), polling: admission.New(pollLimits), waiters: newWaiters(),
 	}
 	s.keys, _ = lru.New[[sha256.Size]byte, cachedKey](cachedKeys) // fails only for a size below 1
 	s.small, s.large = s.newCommitter(smallLimits, 1), s.newCommitter(largeLimits, int(largeLimits.Whole/largeLimits.Share))

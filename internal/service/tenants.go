@@ -35,7 +35,7 @@ func (s *Service) EraseTenant(ctx context.Context, id string) (wire.Job, error) 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	loop.Sleep(ctx, keyTrust)
-	job := newJob(store.EraseJob, store.DeliveryFilter{Tenant: id})
+	job := store.NewJob(wire.EraseTenantJob, store.DeliveryFilter{Tenant: id})
 	var err error
 	if job.Total, err = s.db.Log.CountDeliveries(ctx, job.Filter, store.NoCap); err != nil {
 		return wire.Job{}, err

@@ -33,7 +33,12 @@ func (s *RunQueue) Claim(ctx context.Context, task protocol.Task, worker webhook
 	}
 	rows = slices.DeleteFunc(rows, func(r *Row) bool { return !current || !r.Status.Unfinished() || r.Attempts != made[r.ID] })
 	rows, err = s.log.fillFrom(ctx, rows, parts)
-	return rows, true, err
+	return withoutRecalled(rows), true, err
+}
+
+// withoutRecalled drops the rows whose events were recalled between the reading of the two. An erased event has no data to send.
+func withoutRecalled(rows []*Row) []*Row {
+	return slices.DeleteFunc(rows, func(r *Row) bool { return r.Event.IsRecalled() })
 }
 
 // ShrinkClaim leaves a worker's claim of a task with only these attempts.

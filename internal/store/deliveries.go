@@ -16,7 +16,8 @@ const (
 	selectRows = `SELECT d.id, d.tenant, d.event_key, d.endpoint_key, d.format_id, d.replay_of, coalesce(o.status, 'succeeded'),
 		coalesce(o.attempts, (SELECT max(number) FROM attempts a WHERE a.delivery_id = d.id)), coalesce(o.due_at, 0),
 		o.ordering_key IS NOT NULL, coalesce(o.ordering_key, ''), coalesce(o.last_chance, false), d.weight, d.replayed_at,
-		coalesce(o.error_code, ''), coalesce(o.error_message, ''), coalesce(o.crashes, 0) FROM `
+		coalesce(o.error_code, ''), coalesce(o.error_message, ''), coalesce(o.crashes, 0),
+		coalesce(o.resolution, ''), coalesce(o.schedule_from, 0), o.finished_at FROM `
 	withRows = " JOIN deliveries d ON d.id = i.id LEFT JOIN outstanding o ON o.id == d.id"
 )
 
@@ -30,7 +31,10 @@ type Row struct {
 	webhook.Delivery
 	BehindAnother bool
 	ReplayedAt    time.Time
-	ErrorCode     wire.ErrorCode
+	Resolution    wire.Resolution
+	// FailedAt is when its last attempt failed, or it was ended without one.
+	FailedAt  time.Time
+	ErrorCode wire.ErrorCode
 	// ErrorMessage is set only when the delivery ended without an attempt.
 	ErrorMessage string
 	// Crashes counts the workers that died over its next attempt: see SuspectAfter.
@@ -45,7 +49,8 @@ func rowsInto(s db.Statement, rows *[]*Row) db.Statement {
 		r := &Row{Delivery: webhook.Delivery{Event: new(webhook.Event), Format: new(webhook.Format)}}
 		var dueAt int64
 		err := scan(&r.ID, &r.Event.Tenant, &r.Event.Key, &r.EndpointKey, &r.Format.ID, &r.ReplayOf, &r.Status, &r.Attempts,
-			&dueAt, &r.Ordered, &r.Event.OrderingKey, &r.LastChance, &r.Weight, &r.ReplayedAt, &r.ErrorCode, &r.ErrorMessage, &r.Crashes)
+			&dueAt, &r.Ordered, &r.Event.OrderingKey, &r.LastChance, &r.Weight, &r.ReplayedAt, &r.ErrorCode, &r.ErrorMessage, &r.Crashes,
+			&r.Resolution, &r.ScheduleFrom, &r.FailedAt)
 		if r.BehindAnother = dueAt == behindAnother; dueAt != 0 && !r.BehindAnother {
 			r.DueAt = time.UnixMilli(dueAt)
 		}
@@ -81,4 +86,25 @@ func (s *Log) Delivery(ctx context.Context, tenant, id string) (*Row, error) {
 		return nil, webhook.NotFound("delivery", id)
 	}
 	return rows[0], nil
+}
+
+// RowsWithoutData returns those of the deliveries that exist, oldest first, filled but for their events' data.
+func (s *Log) RowsWithoutData(ctx context.Context, deliveries []webhook.ID) ([]*Row, error) {
+	return s.rowsWithoutData(ctx, deliveries)
+}
+
+// rowsWithoutData runs more in the same round trip.
+func (s *Log) rowsWithoutData(ctx context.Context, deliveries []webhook.ID, more ...db.Statement) (rows []*Row, err error) {
+	parts := &rowParts{versions: map[string]webhook.ID{}}
+	if err := s.db.Read(ctx, "load deliveries", slices.Concat(parts.ofDeliveries(deliveries, false), more, []db.Statement{loadRows(deliveries, &rows)})...); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(rows, byID)
+	return s.fillFrom(ctx, rows, parts)
+}
+
+func byID(a, b *Row) int { return a.ID.Compare(b.ID) }
+
+func rowIDs(rows []*Row) db.Column {
+	return db.IDs("id", rows, func(r *Row) webhook.ID { return r.ID })
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/wire"
 )
 
 const (
@@ -57,7 +58,7 @@ func (s *Config) format(id webhook.ID, profile string, template []byte) *webhook
 }
 
 // CreateEndpoint stores a new endpoint.
-func (s *Config) CreateEndpoint(ctx context.Context, e *webhook.Endpoint) error {
+func (s *Config) CreateEndpoint(ctx context.Context, e *webhook.Endpoint, by webhook.Author) error {
 	return s.db.Transact(ctx, "create an endpoint", func(run db.Runner) error {
 		var count, taken int
 		if err := run(ctx, touchTenant(e.Tenant),
@@ -71,13 +72,13 @@ func (s *Config) CreateEndpoint(ctx context.Context, e *webhook.Endpoint) error 
 		if count >= webhook.MaxEndpoints {
 			return webhook.Invalid("", "a tenant may have %d endpoints; delete one first", webhook.MaxEndpoints)
 		}
-		return s.saveEndpoint(ctx, run, e)
+		return s.saveEndpoint(ctx, run, e, webhook.Snapshot{}, by)
 	})
 }
 
 // EditEndpoint calls edit on the endpoint's current state, under a lock, and stores the result.
 // If edit gives it a DisabledReason, notify says whether a notice is raised.
-func (s *Config) EditEndpoint(ctx context.Context, tenant, id string, notify bool, edit func(*webhook.Endpoint) error) (*webhook.Endpoint, error) {
+func (s *Config) EditEndpoint(ctx context.Context, tenant, id string, by webhook.Author, notify bool, edit func(*webhook.Endpoint) error) (*webhook.Endpoint, error) {
 	var found []*webhook.Endpoint
 	err := s.db.Transact(ctx, "edit an endpoint", func(run db.Runner) error {
 		if err := run(ctx, touchTenant(tenant),
@@ -88,27 +89,24 @@ func (s *Config) EditEndpoint(ctx context.Context, tenant, id string, notify boo
 			return webhook.NotFound("endpoint", id)
 		}
 		e := found[0]
-		wasActive, url := e.Active(), e.Settings.URL
+		url := e.Settings.URL
+		before, err := e.Snapshot()
+		if err != nil {
+			return err
+		}
 		if err := edit(e); e.Unreadable && !e.Deleted {
 			return webhook.Conflict("", "%s", webhook.UnreadableReason)
 		} else if err != nil {
 			return err
 		}
-		var following []db.Statement
-		if notify && wasActive && e.DisabledReason != "" {
-			following = append(following, db.Query("INSERT INTO notices (id, tenant, type, subject) VALUES ($1, $2, $3, $4)",
-				webhook.NewID(), tenant, webhook.TypeEndpointDisabled, e.Key))
+		following, err := followingEdit(e, before.Subscription, url, notify)
+		if err == nil {
+			err = run(ctx, following...)
 		}
-		if e.Settings.URL != url { // it was the old one that asked for a hold
-			following = append(following, db.Query("DELETE FROM throttles WHERE endpoint_key = $1", e.Key))
-		}
-		if e.Deleted { // or they would open a new endpoint with this id
-			following = append(following, db.Query("DELETE FROM api_keys WHERE tenant = $1 AND endpoint_id = $2", tenant, id))
-		}
-		if err := run(ctx, following...); err != nil {
+		if err != nil {
 			return err
 		}
-		return s.saveEndpoint(ctx, run, e)
+		return s.saveEndpoint(ctx, run, e, before, by)
 	})
 	if err != nil {
 		return nil, err
@@ -116,9 +114,28 @@ func (s *Config) EditEndpoint(ctx context.Context, tenant, id string, notify boo
 	return found[0], nil
 }
 
+// followingEdit is what else must change with an endpoint.
+func followingEdit(e *webhook.Endpoint, before webhook.Subscription, oldURL string, notify bool) (following []db.Statement, err error) {
+	if notify && before.Active && e.DisabledReason != "" {
+		following = append(following, insertNotices([]Notice{{Tenant: e.Tenant, Type: webhook.TypeEndpointDisabled, Subject: e.Key}}))
+	}
+	if e.Settings.URL != oldURL { // it was the old one that asked for a hold
+		following = append(following, db.Query("DELETE FROM throttles WHERE endpoint_key = $1", e.Key))
+	}
+	if webhook.ValueOr(e.Settings.Filter, "") != webhook.ValueOr(before.Filter, "") {
+		following = append(following, db.Query("UPDATE filter_errors SET last_error = '' WHERE endpoint_key = $1", e.Key))
+	}
+	if !e.Deleted {
+		return following, nil
+	}
+	// Nobody can do anything for its dead letters now, and its poll keys would open a new endpoint with this id.
+	dismiss, err := insertJob(NewJob(wire.DismissJob, DeliveryFilter{Tenant: e.Tenant, Endpoints: []webhook.ID{e.Key}}))
+	return append(following, dismiss, db.Query("DELETE FROM api_keys WHERE tenant = $1 AND endpoint_id = $2", e.Tenant, e.ID)), err
+}
+
 // SwitchOff switches an endpoint off for a reason of Recapito's, unless it has been edited since it was judged.
 func (s *RunQueue) SwitchOff(ctx context.Context, judged *webhook.Endpoint, reason string, notify bool) (protocol.Notification, error) {
-	e, err := s.config.EditEndpoint(ctx, judged.Tenant, judged.ID, notify, func(e *webhook.Endpoint) error {
+	e, err := s.config.EditEndpoint(ctx, judged.Tenant, judged.ID, webhook.ByRecapito, notify, func(e *webhook.Endpoint) error {
 		if e.Key != judged.Key || e.Version != judged.Version {
 			return webhook.Conflict("", "the endpoint has been edited")
 		}
@@ -133,9 +150,12 @@ func (s *RunQueue) SwitchOff(ctx context.Context, judged *webhook.Endpoint, reas
 	return protocol.Edited(e), nil
 }
 
-func (s *Config) saveEndpoint(ctx context.Context, run db.Runner, e *webhook.Endpoint) error {
+func (s *Config) saveEndpoint(ctx context.Context, run db.Runner, e *webhook.Endpoint, before webhook.Snapshot, by webhook.Author) error {
 	e.Version++
 	e.UpdatedAt = time.Now()
+	if err := addToHistory(ctx, run, e, before, by); err != nil {
+		return err
+	}
 	var sealed any
 	if !e.Deleted {
 		document, err := json.Marshal(e, webhook.Verbatim)
@@ -160,4 +180,23 @@ func (s *Config) EndpointKeys(ctx context.Context, tenant, id string) (keys []we
 	}
 	err = s.db.Browse(ctx, "look up an endpoint", db.Collect(st, &keys))
 	return keys, err
+}
+
+// EndpointsBefore returns live endpoints of all tenants, or only those whose last attempt failed, newest first.
+func (s *Config) EndpointsBefore(ctx context.Context, before webhook.ID, failing bool, limit int) (endpoints []*webhook.Endpoint, err error) {
+	from := selectEndpoints
+	if failing {
+		from += withFailingHealth
+	}
+	err = s.db.Browse(ctx, "list endpoints", s.endpointsInto(db.Query(from+" WHERE e.key < $1 AND e.sealed IS NOT NULL ORDER BY e.key DESC LIMIT $2", before, limit), &endpoints))
+	return endpoints, err
+}
+
+const withFailingHealth = " JOIN endpoint_health h ON h.endpoint_key = e.key AND h.failing_since IS NOT NULL"
+
+// FailingEndpoints returns the endpoints whose last attempt failed, the latest to begin first.
+func (s *Config) FailingEndpoints(ctx context.Context, tenant string, limit int) (endpoints []*webhook.Endpoint, err error) {
+	err = s.db.Browse(ctx, "list failing endpoints", s.endpointsInto(db.Query(selectEndpoints+withFailingHealth+`
+		WHERE e.sealed IS NOT NULL AND $1 IN (e.tenant, '*') ORDER BY h.failing_since DESC LIMIT $2`, tenant, limit), &endpoints))
+	return endpoints, err
 }

@@ -22,28 +22,37 @@ const maxPageBytes = 8 << 20
 
 const (
 	columnsWithoutData = `e.key, e.tenant, e.type, coalesce(e.own_id, ''), coalesce(e.idempotency_key, ''), e.ordering_key,
-		coalesce(e.labels, ''), e.deliver_at, e.is_test, e.trace`
+		coalesce(e.labels, ''), e.deliver_at, e.is_test, e.trace, e.size, e.revision, e.recalled_at, e.erased_at`
 	eventColumns = columnsWithoutData + ", e.data"
 )
 
-// eventRef is an event's primary key.
-type eventRef struct {
-	tenant string
-	key    webhook.ID
-}
-
-func eventRefColumns(refs []eventRef) []db.Column {
+func itemColumns(events []Item) []db.Column {
 	return []db.Column{
-		db.Texts("tenant", refs, func(r eventRef) string { return r.tenant }),
-		db.IDs("key", refs, func(r eventRef) webhook.ID { return r.key }),
+		db.Texts("tenant", events, func(e Item) string { return e.Tenant }),
+		db.IDs("key", events, func(e Item) webhook.ID { return e.ID }),
 	}
 }
 
-func insertEvents(events []*webhook.Event) db.Statement {
+// ItemOf is an event's primary key.
+func ItemOf(event *webhook.Event) Item { return Item{event.Key, event.Tenant} }
+
+func itemsOf(events []*webhook.Event) []Item {
+	items := make([]Item, len(events))
+	for i, event := range events {
+		items[i] = ItemOf(event)
+	}
+	return items
+}
+
+func insertEvents(events []*webhook.Event) []db.Statement {
 	type row = *webhook.Event
+	var labels []labelRow
+	for _, e := range events {
+		labels = appendLabels(labels, e.Key, e)
+	}
 	var packed []byte // room for the worst case, which is made once
-	return db.Bulk(`INSERT INTO events (key, tenant, type, own_id, idempotency_key, digest, ordering_key, labels, deliver_at, is_test, trace, size, data)
-		SELECT key, tenant, type, nullif(own_id, ''), nullif(idempotency_key, ''), digest, ordering_key, nullif(labels, '{}'), deliver_at, is_test, trace, size, data
+	return []db.Statement{db.Bulk(`INSERT INTO events (key, tenant, type, own_id, idempotency_key, digest, ordering_key, labels, deliver_at, is_test, trace, revision, notice_of, size, data)
+		SELECT key, tenant, type, nullif(own_id, ''), nullif(idempotency_key, ''), digest, ordering_key, nullif(labels, '{}'), deliver_at, is_test, trace, revision, notice_of, size, data
 		FROM input`,
 		db.IDs("key", events, func(e row) webhook.ID { return e.Key }),
 		db.Texts("tenant", events, func(e row) string { return e.Tenant }),
@@ -56,11 +65,25 @@ func insertEvents(events []*webhook.Event) db.Statement {
 		db.Times("deliver_at", events, func(e row) time.Time { return e.DeliverAt }),
 		db.Flags("is_test", events, func(e row) bool { return e.IsTest }),
 		db.Texts("trace", events, func(e row) string { return e.Trace }),
+		db.Numbers("revision", events, func(e row) int64 { return e.Revision }),
+		db.IDs("notice_of", events, func(e row) webhook.ID { return e.NoticeOf }),
 		db.Numbers("size", events, func(e row) int { return len(e.Data) }),
 		db.Blobs("data", events, func(e row) []byte {
 			packed = s2.EncodeSnappy(packed[:cap(packed)], e.Data)
 			return slices.Clone(packed)
-		}))
+		})),
+		db.Bulk("INSERT INTO event_labels (label, tenant, event_key) SELECT * FROM input", labelColumns(labels)...),
+	}
+}
+
+// removeEvents runs a DELETE on events, and removes the labels of those that it deleted.
+func removeEvents(ctx context.Context, run db.Runner, deletion db.Statement) error {
+	var labels []labelRow
+	deletion.SQL += " RETURNING key, tenant, coalesce(labels, '{}')"
+	if err := run(ctx, labelsInto(deletion, nil, &labels)); err != nil {
+		return err
+	}
+	return run(ctx, deleteEventLabels(labels))
 }
 
 // eventsInto scans eventColumns, or else columnsWithoutData.
@@ -68,7 +91,8 @@ func eventsInto(s db.Statement, withData bool, events *[]*webhook.Event) db.Stat
 	return s.Each(func(scan db.Scanner) error {
 		e := new(webhook.Event)
 		var labels string
-		targets := []any{&e.Key, &e.Tenant, &e.Type, &e.OwnID, &e.IdempotencyKey, &e.OrderingKey, &labels, &e.DeliverAt, &e.IsTest, &e.Trace, (*packedData)(e)}
+		targets := []any{&e.Key, &e.Tenant, &e.Type, &e.OwnID, &e.IdempotencyKey, &e.OrderingKey, &labels, &e.DeliverAt, &e.IsTest, &e.Trace,
+			&e.StoredSize, &e.Revision, &e.RecalledAt, &e.ErasedAt, (*packedData)(e)}
 		if !withData {
 			targets = targets[:len(targets)-1]
 		}
@@ -86,18 +110,18 @@ func eventsInto(s db.Statement, withData bool, events *[]*webhook.Event) db.Stat
 	})
 }
 
-func loadEvents(refs []eventRef, events *[]*webhook.Event) db.Statement {
-	return eventsInto(db.Bulk("SELECT "+eventColumns+" FROM input i JOIN events e ON e.tenant = i.tenant AND e.key = i.key", eventRefColumns(refs)...), true, events)
+func loadEvents(refs []Item, events *[]*webhook.Event) db.Statement {
+	return eventsInto(db.Bulk("SELECT "+eventColumns+" FROM input i JOIN events e ON e.tenant = i.tenant AND e.key = i.key", itemColumns(refs)...), true, events)
 }
 
 // eventPage loads the events that listing names by tenant, key and size, as far as maxPageBytes.
 func eventPage(ctx context.Context, from db.DB, listing db.Statement, limit int) (events []*webhook.Event, more bool, err error) {
-	var refs []eventRef
+	var refs []Item
 	bytes := 0
 	err = from.Browse(ctx, "list events", listing.Each(func(scan db.Scanner) error {
-		var ref eventRef
+		var ref Item
 		var size int
-		err := scan(&ref.tenant, &ref.key, &size)
+		err := scan(&ref.Tenant, &ref.ID, &size)
 		if more = len(refs) == limit || bytes > maxPageBytes; !more {
 			refs, bytes = append(refs, ref), bytes+size
 		}
@@ -111,40 +135,13 @@ func eventPage(ctx context.Context, from db.DB, listing db.Statement, limit int)
 	return events, more && len(events) > 0, err
 }
 
-// Events lists a tenant's events, newest first.
-func (s *Log) Events(ctx context.Context, tenant string, before webhook.ID, limit int) (events []*webhook.Event, more bool, err error) {
-	events, more, err = eventPage(ctx, s.db,
-		db.Query("SELECT tenant, key, size FROM events WHERE tenant = $1 AND key < $2 ORDER BY key DESC LIMIT $3", tenant, before, limit+1), limit)
-	slices.Reverse(events)
-	return events, more, err
-}
-
-// Event returns an event with its deliveries. The id that a replay gave it finds it too.
-func (s *Log) Event(ctx context.Context, tenant, id string) (*webhook.Event, []wire.DeliveryRef, error) {
-	var found []*webhook.Event
-	key := webhook.ParsePrefixedID(webhook.EventPrefix, id)
-	from := "SELECT " + eventColumns + " FROM events e WHERE e.tenant = $1 AND "
-	err := s.db.Read(ctx, "load an event",
-		eventsInto(db.Query(from+"e.own_id = $2", tenant, id), true, &found),
-		eventsInto(db.Query(from+"e.key = $2", tenant, key), true, &found),
-		eventsInto(db.Query(from+"e.key = (SELECT event_key FROM deliveries WHERE id = $2 AND replay_of IS NOT NULL)", tenant, key), true, &found))
-	if err != nil {
-		return nil, nil, err
-	}
-	if len(found) == 0 {
-		return nil, nil, webhook.NotFound("event", id)
-	}
-	refs, err := s.deliveryRefs(ctx, found[:1], "")
-	return found[0], refs[found[0].Key], err
-}
-
-// deliveryRefs returns each event's deliveries in the order they were made.
-func (s *Log) deliveryRefs(ctx context.Context, events []*webhook.Event, condition string) (map[webhook.ID][]wire.DeliveryRef, error) {
+// firstDeliveries returns the deliveries that each event's publish made, in that order.
+func (s *Log) firstDeliveries(ctx context.Context, events []*webhook.Event) (map[webhook.ID][]wire.DeliveryRef, error) {
 	refs := map[webhook.ID][]wire.DeliveryRef{}
 	for _, event := range events {
 		refs[event.Key] = []wire.DeliveryRef{}
 	}
-	err := s.db.Read(ctx, "list events' deliveries", db.Bulk(`SELECT d.event_key, d.id, e.id FROM input i JOIN deliveries d ON d.event_key = i.key `+condition+`
+	err := s.db.Read(ctx, "list events' deliveries", db.Bulk(`SELECT d.event_key, d.id, e.id FROM input i JOIN deliveries d ON d.event_key = i.key AND d.replay_of IS NULL AND NOT d.backfilled
 		JOIN endpoints e ON e.key = d.endpoint_key`, db.IDs("key", slices.Collect(maps.Keys(refs)), itself)).
 		Each(func(scan db.Scanner) error {
 			var event, delivery webhook.ID

@@ -51,9 +51,9 @@ func (s *Log) fill(ctx context.Context, rows []*Row) ([]*Row, error) {
 
 // fillFrom loads the parts unless they are given.
 func (s *Log) fillFrom(ctx context.Context, rows []*Row, parts *rowParts) (_ []*Row, err error) {
-	events, tenants := map[eventRef]*webhook.Event{}, map[string]*Tenant{}
+	events, tenants := map[Item]*webhook.Event{}, map[string]*Tenant{}
 	for _, r := range rows {
-		events[eventRef{r.Event.Tenant, r.Event.Key}], tenants[r.Event.Tenant] = nil, nil
+		events[ItemOf(r.Event)], tenants[r.Event.Tenant] = nil, nil
 	}
 	if parts == nil {
 		parts = &rowParts{versions: map[string]webhook.ID{}}
@@ -63,7 +63,7 @@ func (s *Log) fillFrom(ctx context.Context, rows []*Row, parts *rowParts) (_ []*
 		}
 	}
 	for _, event := range parts.events {
-		events[eventRef{event.Tenant, event.Key}] = event
+		events[ItemOf(event)] = event
 	}
 	for id := range tenants {
 		if tenants[id], err = s.config.TenantAt(ctx, id, parts.versions[id]); err != nil {
@@ -73,7 +73,7 @@ func (s *Log) fillFrom(ctx context.Context, rows []*Row, parts *rowParts) (_ []*
 	var outdated []*Row
 	for _, r := range rows {
 		r.Tenant = tenants[r.Event.Tenant]
-		if event := events[eventRef{r.Event.Tenant, r.Event.Key}]; event != nil || r.Endpoint() == nil {
+		if event := events[ItemOf(r.Event)]; event != nil || r.Endpoint() == nil {
 			r.Event = event
 		} else {
 			r.Event.Data, r.Event.Damage = []byte("null"), errors.New("the event's row is missing")

@@ -1,9 +1,7 @@
 package store
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
@@ -23,63 +21,61 @@ type DeliveryFilter struct {
 	Labels    []string       `json:"labels,omitzero"`
 	After     webhook.ID     `json:"after,omitzero"`
 	Before    webhook.ID     `json:"before,omitzero"`
-	// Replayable leaves out what was replayed, died after DeadBy, or has lost its endpoint.
-	Replayable bool      `json:"replayable,omitzero"`
-	DeadBy     time.Time `json:"deadBy,omitzero"`
-}
+	// Unresolved leaves only the dead letters that still need someone.
+	Unresolved bool `json:"unresolved,omitzero"`
+	// FailedSince and FailedBy bound the end of the last attempt.
+	FailedSince time.Time `json:"failedSince,omitzero"`
+	FailedBy    time.Time `json:"deadBy,omitzero"`
+	// Allowing leaves only those that a job of this kind would work on.
+	Allowing wire.JobKind `json:"-"`
 
-// conditions builds a WHERE clause. Values only ever travel as arguments.
-type conditions struct {
-	terms []string
-	args  []any
-}
-
-// add takes a term with a ? for each argument.
-func (c *conditions) add(term string, args ...any) {
-	for _, arg := range args {
-		c.args = append(c.args, arg)
-		term = strings.Replace(term, "?", fmt.Sprintf("$%d", len(c.args)), 1)
-	}
-	c.terms = append(c.terms, term)
-}
-
-func (c *conditions) addIn(column string, values []webhook.ID) {
-	args := []any{webhook.ID{}} // NULL, which matches nothing
-	if len(values) > 0 {
-		args = nil
-	}
-	for _, value := range values {
-		args = append(args, value)
-	}
-	c.add(column+" IN (?"+strings.Repeat(", ?", len(args)-1)+")", args...)
+	// These come from narrowToSuccesses.
+	only   []webhook.ID
+	atMost webhook.ID
 }
 
 // selecting returns a query for the ids of the matching deliveries. In its ending, ID is the column to sort by.
 func (s *Log) selecting(ctx context.Context, f DeliveryFilter, ending string) (db.Statement, error) {
 	var where conditions
-	outstanding := f.Replayable || f.ErrorCode != "" || f.Status != "" && f.Status != wire.Succeeded
+	outstanding := f.Unresolved || f.ErrorCode != "" || f.Status != "" && f.Status != wire.Succeeded || f.Allowing != "" && f.Allowing != wire.ReplayJob
 	from, idColumns := "deliveries d", []string{"d.id"}
 	if outstanding {
 		from = "outstanding d"
 	}
 	if len(f.Labels) > 0 && f.EventID == "" {
 		from, idColumns = "delivery_labels l JOIN "+from+" ON d.id = l.delivery_id", []string{"l.delivery_id", "d.id"}
-		if where.add("l.label = ?", f.Labels[0]); f.Tenant != webhook.AllTenants {
-			where.add("l.tenant = ?", f.Tenant)
-		}
+		where.add("l.label = ?", f.Labels[0])
+		where.addTenant("l.tenant", f.Tenant)
 		f.Labels = f.Labels[1:]
 	}
 	for _, id := range idColumns { // on each, so that the planner can start from either table
-		where.add(id+" > ? AND "+id+" < ?", orFirst(f.After), cmp.Or(f.Before, webhook.LastID))
-	}
-	if f.Endpoints != nil {
-		where.addIn("d.endpoint_key", f.Endpoints)
+		if where.addRange(id, f.After, f.Before); !f.atMost.IsZero() {
+			where.add(id+" <= ?", f.atMost)
+		}
 	}
 	// Endpoints are found within the tenant, and their own index is the narrower one.
-	if f.Tenant != webhook.AllTenants && (f.Endpoints == nil || f.Type != "" || outstanding) {
-		where.add("d.tenant = ?", f.Tenant)
+	if f.only == nil && (f.Endpoints == nil || f.Type != "" || outstanding) {
+		where.addTenant("d.tenant", f.Tenant)
 	}
 	addStatus(&where, f.Status, outstanding)
+	addAllowing(&where, f, outstanding)
+	addFields(&where, f)
+	if f.EventID != "" {
+		deliveries, err := s.deliveriesOfEvent(ctx, f.Tenant, f.EventID)
+		if err != nil {
+			return db.Statement{}, err
+		}
+		where.addIn("d.id", deliveries)
+	}
+	return db.Query("SELECT d.id FROM "+from+where.clause()+" "+strings.ReplaceAll(ending, "ID", idColumns[0]), where.args...), nil
+}
+
+func addFields(where *conditions, f DeliveryFilter) {
+	if f.only != nil {
+		where.addIn("d.id", f.only)
+	} else if f.Endpoints != nil {
+		where.addIn("d.endpoint_key", f.Endpoints)
+	}
 	if f.Type != "" {
 		where.add("d.type = ?", strings.ToLower(f.Type))
 	}
@@ -89,25 +85,52 @@ func (s *Log) selecting(ctx context.Context, f DeliveryFilter, ending string) (d
 	for _, label := range f.Labels {
 		where.add("EXISTS (SELECT 1 FROM delivery_labels m WHERE m.label = ? AND m.tenant = d.tenant AND m.delivery_id = d.id)", label)
 	}
-	if f.Replayable {
-		// EXISTS would be planned as a join, which under old statistics compares every pair of rows.
-		where.add(`(SELECT 1 FROM deliveries r WHERE r.id = d.id AND r.replayed_at IS NOT NULL) IS NULL AND d.finished_at <= ?
-			AND (SELECT e.sealed IS NOT NULL FROM endpoints e WHERE e.key = d.endpoint_key)`, f.DeadBy)
+	if f.Unresolved {
+		where.add(isUnresolved)
 	}
-	if f.EventID != "" {
-		deliveries, err := s.deliveriesOfEvent(ctx, f.Tenant, f.EventID)
-		if err != nil {
-			return db.Statement{}, err
+	if !f.FailedSince.IsZero() {
+		where.add("d.finished_at >= ?", f.FailedSince)
+	}
+	if !f.FailedBy.IsZero() {
+		where.add("d.finished_at <= ?", f.FailedBy)
+	}
+}
+
+// isUnresolved is the condition of the partial indexes, and the one that brings in the index by endpoint.
+const isUnresolved = "d.status = 'dead_letter' AND d.resolution IS NULL AND d.status <> 'pending'"
+
+// addAllowing makes a job's count right. Each step decides again, from the rows as they are then.
+// It uses no EXISTS, which would be planned as a join that under old statistics compares every pair of rows.
+func addAllowing(where *conditions, f DeliveryFilter, outstanding bool) {
+	if f.Allowing != "" && f.Allowing != wire.CancelJob && f.Allowing != wire.DismissJob {
+		where.add("(SELECT e.sealed IS NOT NULL FROM endpoints e WHERE e.key = d.endpoint_key)")
+	}
+	switch f.Allowing {
+	case wire.RetryJob:
+		where.add("(d.due_at IS NOT NULL OR " + isUnresolved + " AND (SELECT (SELECT profile FROM formats WHERE id = r.format_id) FROM deliveries r WHERE r.id = d.id) NOT IN " +
+			quoted(webhook.ProfilesWithoutRetry()) + ")")
+	case wire.RecoverJob:
+		where.add("d.status <> 'pending' AND (d.status = 'retrying' OR " + isUnresolved + ")")
+	case wire.CancelJob:
+		where.add("d.due_at IS NOT NULL")
+	case wire.DismissJob, wire.RunJob:
+		where.add(isUnresolved)
+	case wire.ReplayJob:
+		if outstanding {
+			where.add("d.due_at IS NULL AND d.resolution IS NULL")
+		} else {
+			where.add("d.replayed_at IS NULL AND (SELECT e.recalled_at IS NULL FROM events e WHERE e.tenant = d.tenant AND e.key = d.event_key)")
 		}
-		where.addIn("d.id", deliveries)
+	default:
 	}
-	return db.Query("SELECT d.id FROM "+from+" WHERE "+strings.Join(where.terms, " AND ")+" "+strings.ReplaceAll(ending, "ID", idColumns[0]), where.args...), nil
 }
 
 // addStatus repeats the conditions of the partial indexes, since the database uses one only if it sees them.
 func addStatus(where *conditions, status wire.Status, outstanding bool) {
 	switch {
 	case status == "":
+	case status == wire.Succeeded && outstanding:
+		where.add("false")
 	case !outstanding:
 		where.add("(SELECT 1 FROM outstanding o WHERE o.id = d.id) IS NULL")
 	case status == wire.Pending:

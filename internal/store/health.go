@@ -18,18 +18,38 @@ type Figures struct {
 	LastFilterError string
 }
 
+// healthColumns are of endpoint_health h. The last is the end of the endpoint's newest success, if the row says that it is failing.
+const healthColumns = `coalesce(h.recent, 0), coalesce(h.failures, 0), h.failing_since, h.last_success_at, coalesce(h.waiting_for, ''),
+	CASE WHEN h.failing_since IS NOT NULL THEN
+		(SELECT finished_at FROM attempts WHERE succeeded_for = h.endpoint_key ORDER BY succeeded_for DESC, delivery_id DESC LIMIT 1) END`
+
+// scanHealth scans healthColumns, and then more. A leader that stopped may not have saved the success that ended a failure.
+func scanHealth(scan db.Scanner, h *webhook.Health, more ...any) error {
+	var success time.Time
+	err := scan(append([]any{&h.Recent, &h.Failures, &h.FailingSince, &h.LastSuccessAt, &h.WaitingFor, &success}, more...)...)
+	if success.After(h.FailingSince) && success.After(h.LastSuccessAt) {
+		h.Observe(true, success)
+	}
+	return err
+}
+
 // healthInto adds an entry for each endpoint.
 func healthInto(endpoints []webhook.ID, health map[webhook.ID]webhook.Health) db.Statement {
-	return db.Bulk(`SELECT i.key, coalesce(h.recent, 0), coalesce(h.failures, 0), h.failing_since, h.last_success_at, coalesce(h.waiting_for, ''),
-			(SELECT held_until FROM throttles t WHERE t.endpoint_key = i.key)
-		FROM input i LEFT JOIN endpoint_health h ON h.endpoint_key = i.key`, db.IDs("key", endpoints, itself)).
+	return db.Bulk(`SELECT `+healthColumns+`, (SELECT held_until FROM throttles t WHERE t.endpoint_key = i.key), i.key
+		FROM input i LEFT JOIN endpoint_health h ON h.endpoint_key == i.key`, db.IDs("key", endpoints, itself)).
 		Each(func(scan db.Scanner) error {
 			var key webhook.ID
 			var h webhook.Health
-			err := scan(&key, &h.Recent, &h.Failures, &h.FailingSince, &h.LastSuccessAt, &h.WaitingFor, &h.HeldUntil)
+			err := scanHealth(scan, &h, &h.HeldUntil, &key)
 			health[key] = h
 			return err
 		})
+}
+
+// Health returns the health of each endpoint.
+func (s *RunQueue) Health(ctx context.Context, endpoints []webhook.ID) (map[webhook.ID]webhook.Health, error) {
+	health := map[webhook.ID]webhook.Health{}
+	return health, s.db.Read(ctx, "read endpoints' health", healthInto(endpoints, health))
 }
 
 // EndpointFigures returns the figures of each endpoint, with its backlog counted up to backlogCap.

@@ -59,7 +59,7 @@ func (f *firstEntries) loadAnswers(ctx context.Context, s *Log) error {
 	if len(f.stored) == 0 {
 		return nil
 	}
-	refs, err := s.deliveryRefs(ctx, f.stored, "AND d.replay_of IS NULL AND NOT d.backfilled")
+	refs, err := s.firstDeliveries(ctx, f.stored)
 	for _, event := range f.stored {
 		entry := &Entry{Event: event, Answer: wire.Accepted{ID: event.PublicID(), Deliveries: refs[event.Key]}}
 		for _, key := range publisherKeys(event) {
@@ -80,7 +80,7 @@ func (f *firstEntries) admit(entries []*Entry) (added []*Entry, err error) {
 			if first == nil {
 				continue
 			}
-			if !bytes.Equal(first.Event.Digest, entry.Event.Digest) {
+			if first.Event.Digest != nil && !bytes.Equal(first.Event.Digest, entry.Event.Digest) { // an erased event has none
 				if len(entries) > 1 {
 					key.field = fmt.Sprintf("events[%d].%s", i, key.field)
 				}

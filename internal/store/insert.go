@@ -88,23 +88,3 @@ func insertDeliveries(deliveries []*webhook.Delivery, backfilled bool, wakes *[]
 		db.Bulk("INSERT INTO delivery_labels (label, tenant, delivery_id) SELECT * FROM input", labelColumns(labels)...),
 	}, joinOrderingGroups(ordered, wakes)...)
 }
-
-type labelRow struct {
-	label, tenant string
-	delivery      webhook.ID
-}
-
-func appendLabels(rows []labelRow, delivery webhook.ID, event *webhook.Event) []labelRow {
-	for name, value := range event.Labels {
-		rows = append(rows, labelRow{name + ":" + value, event.Tenant, delivery})
-	}
-	return rows
-}
-
-func labelColumns(rows []labelRow) []db.Column {
-	return []db.Column{
-		db.Texts("label", rows, func(r labelRow) string { return r.label }),
-		db.Texts("tenant", rows, func(r labelRow) string { return r.tenant }),
-		db.IDs("delivery_id", rows, func(r labelRow) webhook.ID { return r.delivery }),
-	}
-}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -15,22 +16,34 @@ import (
 // JobPrefix starts the id of every job.
 const JobPrefix = "job_"
 
-// The kinds of job.
-const (
-	ReplayJob   = "replay"
-	BackfillJob = "backfill"
-	EraseJob    = "erase"
-)
-
 // Job is bulk work, done in steps that each commit with their progress.
 type Job struct {
 	ID     webhook.ID
-	Kind   string
+	Kind   wire.JobKind
 	Status wire.JobStatus
-	// Filter is what it works on. Its After is the last row done.
-	Filter      DeliveryFilter
+	// Filter is what it works on. For a job that walks a range, its After is the last row done.
+	Filter DeliveryFilter
+	// Listed says that the rows which matched are in its parts. A backfill and a tenant's erasure walk a range instead.
+	Listed bool
+	// ConfirmedAt is zero unless it waited for that.
+	ConfirmedAt time.Time
 	Total, Done int
 }
+
+// NewJob returns a running job. It works on what exists now, and so never on the rows that it makes.
+func NewJob(kind wire.JobKind, filter DeliveryFilter) *Job {
+	job := &Job{ID: webhook.NewID(), Kind: kind, Status: wire.JobRunning, Filter: filter}
+	if end := webhook.FirstIDAt(job.ID.Time().Add(time.Millisecond)); filter.Before.IsZero() || end.Compare(filter.Before) < 0 {
+		job.Filter.Before = end
+	}
+	return job
+}
+
+// IsOfEvents reports whether j's items are events, and not deliveries.
+func (j *Job) IsOfEvents() bool { return j.Kind == wire.RecallJob || j.Kind == wire.EraseEventsJob }
+
+// stopsDeliveries reports whether j is in a race with the workers.
+func (j *Job) stopsDeliveries() bool { return j.Kind == wire.CancelJob || j.IsOfEvents() }
 
 // View is j as the API shows it.
 func (j *Job) View() wire.Job {
@@ -48,8 +61,8 @@ type Step struct {
 
 func insertJob(job *Job) (db.Statement, error) {
 	params, err := json.Marshal(job.Filter)
-	return db.Query("INSERT INTO jobs (id, tenant, kind, status, params, reached, total, done) VALUES ($1, $2, $3, $4, $5, $6, $7, 0)",
-		job.ID, job.Filter.Tenant, job.Kind, string(job.Status), params, orFirst(job.Filter.After), job.Total), err
+	return db.Query("INSERT INTO jobs (id, tenant, kind, status, params, reached, total, done, listed) VALUES ($1, $2, $3, $4, $5, $6, $7, 0, $8)",
+		job.ID, job.Filter.Tenant, string(job.Kind), string(job.Status), params, orFirst(job.Filter.After), job.Total, job.Listed), err
 }
 
 // CreateJob stores a new job.
@@ -61,14 +74,14 @@ func (s *Jobs) CreateJob(ctx context.Context, job *Job) error {
 	return s.db.Write(ctx, "create a job", insert)
 }
 
-const selectJobs = "SELECT id, kind, status, params, reached, total, done FROM jobs"
+const selectJobs = "SELECT id, kind, status, params, reached, total, done, listed, confirmed_at FROM jobs"
 
 func jobsInto(s db.Statement, jobs *[]*Job) db.Statement {
 	return s.Each(func(scan db.Scanner) error {
 		job := new(Job)
 		var params []byte
 		var reached webhook.ID
-		if err := scan(&job.ID, &job.Kind, &job.Status, &params, &reached, &job.Total, &job.Done); err != nil {
+		if err := scan(&job.ID, &job.Kind, &job.Status, &params, &reached, &job.Total, &job.Done, &job.Listed, &job.ConfirmedAt); err != nil {
 			return err
 		}
 		if err := json.Unmarshal(params, &job.Filter); err != nil {
@@ -93,23 +106,32 @@ func (s *Jobs) Job(ctx context.Context, tenant, id string) (*Job, error) {
 	return jobs[0], nil
 }
 
-// RunningJobs returns the oldest running job of each tenant, so that no tenant's jobs hold up another's.
+// RunningJobs returns one running job of each tenant, so that no tenant's jobs hold up another's.
+// That is its oldest, but those that stop deliveries go before the rest.
 func (s *Jobs) RunningJobs(ctx context.Context) (jobs []*Job, err error) {
 	err = s.db.Read(ctx, "list the running jobs", jobsInto(db.Query(selectJobs+" WHERE status = 'running' ORDER BY id"), &jobs))
-	seen := map[string]bool{}
-	return slices.DeleteFunc(jobs, func(job *Job) bool {
-		defer func() { seen[job.Filter.Tenant] = true }()
-		return seen[job.Filter.Tenant]
-	}), err
+	next := map[string]*Job{}
+	for _, job := range jobs {
+		if older := next[job.Filter.Tenant]; older == nil || job.stopsDeliveries() && !older.stopsDeliveries() {
+			next[job.Filter.Tenant] = job
+		}
+	}
+	return slices.DeleteFunc(jobs, func(job *Job) bool { return next[job.Filter.Tenant] != job }), err
 }
 
-// StopJob stops a job if it is running. What it has done stays done.
+// ConfirmJob starts a job if it waits to be confirmed.
+func (s *Jobs) ConfirmJob(ctx context.Context, id webhook.ID) error {
+	return s.db.Write(ctx, "confirm a job", db.Query("UPDATE jobs SET status = 'running', confirmed_at = $2 WHERE id = $1 AND status = 'unconfirmed'", id, time.Now()))
+}
+
+// StopJob stops a job if it has not ended. What it has done stays done.
 func (s *Jobs) StopJob(ctx context.Context, id webhook.ID) error {
-	return s.db.Write(ctx, "stop a job", db.Query("UPDATE jobs SET status = $2 WHERE id = $1 AND status = 'running'", id, string(wire.JobStopped)))
+	return s.db.Write(ctx, "stop a job", db.Query("UPDATE jobs SET status = $2 WHERE id = $1 AND status IN ('running', 'unconfirmed')", id, string(wire.JobStopped)))
 }
 
 // inStep commits work together with the job's progress, unless the job has been stopped or moved on meanwhile.
-func (s *Jobs) inStep(ctx context.Context, step Step, work func(db.Runner) (done int, err error)) error {
+// Work may change the rest of step.
+func (s *Jobs) inStep(ctx context.Context, step *Step, work func(db.Runner) (done int, err error)) error {
 	return s.db.Transact(ctx, "commit a job's step", func(run db.Runner) error {
 		var current webhook.ID
 		if err := run(ctx, db.Lock(db.HistoryLock),

@@ -15,7 +15,7 @@ const emptyClaimsKept = 5 * time.Minute
 
 var errLeaseLost = errors.New("another process has taken the lease")
 
-func leaseFence(leader webhook.ID) func(context.Context, db.Runner) error {
+func leaseFence(leader webhook.ID) db.Fence {
 	return func(ctx context.Context, run db.Runner) error {
 		var current webhook.ID
 		if err := run(ctx, db.Query("SELECT leader FROM deployment").Into(&current)); err != nil || current == leader {

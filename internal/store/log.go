@@ -12,20 +12,14 @@ import (
 
 // Deliveries lists filled deliveries, newest first.
 func (s *Log) Deliveries(ctx context.Context, f DeliveryFilter, limit int) (rows []*Row, more bool, err error) {
-	return s.deliveryPage(ctx, f, "DESC", limit)
-}
-
-// OldestDeliveries lists filled deliveries, oldest first.
-func (s *Log) OldestDeliveries(ctx context.Context, f DeliveryFilter, limit int) (rows []*Row, more bool, err error) {
-	return s.deliveryPage(ctx, f, "ASC", limit)
-}
-
-func (s *Log) deliveryPage(ctx context.Context, f DeliveryFilter, direction string, limit int) (rows []*Row, more bool, err error) {
-	listing, err := s.selecting(ctx, f, fmt.Sprintf("ORDER BY ID %s LIMIT %d", direction, limit+1))
+	if f, err = s.narrowToSuccesses(ctx, f, limit+1); err != nil {
+		return nil, false, err
+	}
+	listing, err := s.selecting(ctx, f, fmt.Sprintf("ORDER BY ID DESC LIMIT %d", limit+1))
 	if err != nil {
 		return nil, false, err
 	}
-	listing.SQL = selectRows + "(" + listing.SQL + ") i" + withRows + " ORDER BY i.id " + direction
+	listing.SQL = selectRows + "(" + listing.SQL + ") i" + withRows + " ORDER BY i.id DESC"
 	if err := s.db.Browse(ctx, "list deliveries", rowsInto(listing, &rows)); err != nil {
 		return nil, false, err
 	}
@@ -58,7 +52,7 @@ func (s *Log) Attempts(ctx context.Context, rows []*Row, all bool) (map[webhook.
 	err := s.db.Read(ctx, "load attempts", db.Bulk(`
 		SELECT a.delivery_id, a.number, a.url, a.started_at, a.finished_at, a.status_code, a.response_body, a.location, a.error_code, a.error_message
 		FROM input i JOIN attempts a ON a.delivery_id = i.id AND a.number BETWEEN i.oldest AND i.newest`,
-		db.IDs("id", rows, func(r *Row) webhook.ID { return r.ID }),
+		rowIDs(rows),
 		db.Numbers("oldest", rows, func(r *Row) int {
 			if all {
 				return 1
@@ -77,4 +71,21 @@ func (s *Log) Attempts(ctx context.Context, rows []*Row, all bool) (map[webhook.
 		slices.SortFunc(list, func(a, b webhook.Attempt) int { return a.Number - b.Number })
 	}
 	return attempts, err
+}
+
+// LatestReplays returns the id of the latest replay of each of the rows that has one.
+func (s *Log) LatestReplays(ctx context.Context, rows []*Row) (map[webhook.ID]webhook.ID, error) {
+	replays, replayed := map[webhook.ID]webhook.ID{}, slices.DeleteFunc(slices.Clone(rows), func(r *Row) bool { return r.ReplayedAt.IsZero() })
+	err := s.db.Read(ctx, "look up replays", db.Bulk(`SELECT i.id, d.id FROM input i
+		JOIN deliveries d ON d.event_key = i.event_key AND d.endpoint_key = i.endpoint_key AND d.replay_of = i.id`, rowIDs(replayed),
+		db.IDs("event_key", replayed, func(r *Row) webhook.ID { return r.Event.Key }),
+		db.IDs("endpoint_key", replayed, func(r *Row) webhook.ID { return r.EndpointKey })).Each(func(scan db.Scanner) error {
+		var original, replay webhook.ID
+		err := scan(&original, &replay)
+		if replay.Compare(replays[original]) > 0 {
+			replays[original] = replay
+		}
+		return err
+	}))
+	return replays, err
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -37,15 +38,39 @@ func lockOrderingGroups(ordered []*webhook.Delivery) db.Statement {
 	return locking
 }
 
-func joinOrderingGroups(ordered []*webhook.Delivery, wakes *[]protocol.Wake) []db.Statement {
+// The places in an ordering group. A dead letter that is retried is older than all that wait, so it goes before them.
+const (
+	retriedPlace = iota
+	usualPlace
+)
+
+func insertTurns(ordered []*webhook.Delivery, place int) db.Statement {
 	type row = *webhook.Delivery
+	now := time.Now()
+	return db.Bulk("INSERT INTO turns (delivery_id, endpoint_key, ordering_key, due_at, place) SELECT * FROM input",
+		deliveryIDs(ordered),
+		db.IDs("endpoint_key", ordered, func(d row) webhook.ID { return d.EndpointKey }),
+		db.Texts("ordering_key", ordered, func(d row) string { return d.Event.OrderingKey }),
+		db.Times("due_at", ordered, func(d row) time.Time { return cmp.Or(d.DueAt, now) }),
+		db.Numbers("place", ordered, func(row) int { return place }))
+}
+
+func joinOrderingGroups(ordered []*webhook.Delivery, wakes *[]protocol.Wake) []db.Statement {
+	return []db.Statement{lockOrderingGroups(ordered), insertTurns(ordered, usualPlace), makeFirstDue(ordered, wakes)}
+}
+
+// rejoinOrderingGroups puts retried dead letters at the front of their groups. The delivery that was first
+// waits behind them, and keeps its due time in its turn. It must follow lockOrderingGroups.
+func rejoinOrderingGroups(in db.DB, ordered []*webhook.Delivery, wakes *[]protocol.Wake) []db.Statement {
+	const formerHeads = ` FROM (SELECT (SELECT delivery_id FROM turns
+		WHERE endpoint_key = i.endpoint_key AND ordering_key = i.ordering_key AND place = 1 ORDER BY seq LIMIT 1) AS id FROM input i) head`
+	const dueAt = "(SELECT due_at FROM outstanding o WHERE o.id = head.id)"
+	groups := groupColumns(ordered)
 	return []db.Statement{
-		lockOrderingGroups(ordered),
-		db.Bulk("INSERT INTO turns (delivery_id, endpoint_key, ordering_key, due_at) SELECT * FROM input",
-			db.IDs("delivery_id", ordered, func(d row) webhook.ID { return d.ID }),
-			db.IDs("endpoint_key", ordered, func(d row) webhook.ID { return d.EndpointKey }),
-			db.Texts("ordering_key", ordered, func(d row) string { return d.Event.OrderingKey }),
-			db.Times("due_at", ordered, func(d row) time.Time { return d.DueAt })),
+		db.Bulk("UPDATE turns SET due_at = "+dueAt+formerHeads+" WHERE turns.delivery_id == head.id AND "+dueAt+" < "+behindAnotherSQL, groups...),
+		db.Bulk("UPDATE outstanding SET due_at = "+behindAnotherSQL+formerHeads+
+			" WHERE outstanding.id == head.id AND coalesce(outstanding.due_at, 0) > 0 AND "+in.NotLocked("outstanding", "head.id"), groups...),
+		insertTurns(ordered, retriedPlace),
 		makeFirstDue(ordered, wakes),
 	}
 }
@@ -58,21 +83,26 @@ func leaveOrderingGroups(ordered []*webhook.Delivery, wakes *[]protocol.Wake) []
 	}
 }
 
-func makeFirstDue(ordered []*webhook.Delivery, wakes *[]protocol.Wake) db.Statement {
+func groupColumns(ordered []*webhook.Delivery) []db.Column {
 	distinct := map[orderingGroup]bool{}
 	for _, d := range ordered {
 		distinct[orderingGroup{d.EndpointKey, d.Event.OrderingKey}] = true
 	}
 	groups, now := slices.Collect(maps.Keys(distinct)), time.Now()
+	return []db.Column{
+		db.IDs("endpoint_key", groups, func(g orderingGroup) webhook.ID { return g.endpoint }),
+		db.Texts("ordering_key", groups, func(g orderingGroup) string { return g.orderingKey }),
+		db.Times("now", groups, func(orderingGroup) time.Time { return now }),
+	}
+}
+
+func makeFirstDue(ordered []*webhook.Delivery, wakes *[]protocol.Wake) db.Statement {
 	return wakesInto(db.Bulk(`
 		UPDATE outstanding SET due_at = (SELECT CASE WHEN t.due_at > head.now THEN t.due_at ELSE head.now END FROM turns t WHERE t.delivery_id = outstanding.id)
 		FROM (SELECT i.now, (SELECT delivery_id FROM turns
-			WHERE endpoint_key = i.endpoint_key AND ordering_key = i.ordering_key ORDER BY seq LIMIT 1) AS id FROM input i) head
+			WHERE endpoint_key = i.endpoint_key AND ordering_key = i.ordering_key ORDER BY place, seq LIMIT 1) AS id FROM input i) head
 		WHERE outstanding.id == head.id AND coalesce(outstanding.due_at, 0) = `+behindAnotherSQL+`
-		RETURNING outstanding.endpoint_key, outstanding.due_at`,
-		db.IDs("endpoint_key", groups, func(l orderingGroup) webhook.ID { return l.endpoint }),
-		db.Texts("ordering_key", groups, func(l orderingGroup) string { return l.orderingKey }),
-		db.Times("now", groups, func(orderingGroup) time.Time { return now })), wakes)
+		RETURNING outstanding.endpoint_key, outstanding.due_at`, groupColumns(ordered)...), wakes)
 }
 
 func wakesInto(s db.Statement, wakes *[]protocol.Wake) db.Statement {

@@ -43,7 +43,9 @@ type plannedDelivery struct {
 }
 
 // Rows is how many rows an event makes with that many deliveries.
-func Rows(event *webhook.Event, deliveries int) int { return deliveries * (1 + len(event.Labels)) }
+func Rows(event *webhook.Event, deliveries int) int {
+	return deliveries + (1+deliveries)*len(event.Labels)
+}
 
 func rowsOf(entry *Entry) int { return Rows(entry.Event, len(entry.Deliveries)) }
 
@@ -109,28 +111,26 @@ func (p plan) deliveries(tenant string) (deliveries []*webhook.Delivery) {
 
 // WritePlanned finishes the publishes that were interrupted.
 func (s *RunQueue) WritePlanned(ctx context.Context) ([]protocol.Wake, error) {
-	return s.writePlans(ctx, db.Query("SELECT id FROM planned_deliveries"))
+	return writePlans(ctx, s.db, db.Query("SELECT id FROM planned_deliveries"))
 }
 
 // writePlansOf writes the plans that have these events, and their tenants' earlier ones, which keeps the order.
-func (s *RunQueue) writePlansOf(ctx context.Context, events []*webhook.Event) ([]protocol.Wake, error) {
-	return s.writePlans(ctx, db.Bulk(`SELECT p.id FROM input i JOIN planned_deliveries p ON p.tenant = i.tenant AND p.id <=
-		(SELECT max(id) FROM planned_deliveries WHERE tenant = i.tenant AND i.key BETWEEN first_event AND last_event)`,
-		db.Texts("tenant", events, func(e *webhook.Event) string { return e.Tenant }),
-		db.IDs("key", events, func(e *webhook.Event) webhook.ID { return e.Key })))
+func writePlansOf(ctx context.Context, in db.DB, events []Item) ([]protocol.Wake, error) {
+	return writePlans(ctx, in, db.Bulk(`SELECT p.id FROM input i JOIN planned_deliveries p ON p.tenant = i.tenant AND p.id <=
+		(SELECT max(id) FROM planned_deliveries WHERE tenant = i.tenant AND i.key BETWEEN first_event AND last_event)`, itemColumns(events)...))
 }
 
-func (s *RunQueue) writePlans(ctx context.Context, listing db.Statement) (wakes []protocol.Wake, err error) {
-	if s.db.IsPostgres() {
+func writePlans(ctx context.Context, in db.DB, listing db.Statement) (wakes []protocol.Wake, err error) {
+	if in.IsPostgres() {
 		return nil, nil
 	}
 	var plans []webhook.ID
-	if err := s.db.Read(ctx, "list planned deliveries", db.Collect(listing, &plans)); err != nil {
+	if err := in.Read(ctx, "list planned deliveries", db.Collect(listing, &plans)); err != nil {
 		return nil, err
 	}
 	slices.SortFunc(plans, webhook.ID.Compare)
 	for _, id := range slices.Compact(plans) {
-		err := s.db.Transact(ctx, "write planned deliveries", func(run db.Runner) error {
+		err := in.Transact(ctx, "write planned deliveries", func(run db.Runner) error {
 			var tenant string
 			var encoded []byte
 			if err := run(ctx, db.Query("DELETE FROM planned_deliveries WHERE id = $1 RETURNING tenant, plan", id).Into(&tenant, &encoded)); err != nil || encoded == nil {

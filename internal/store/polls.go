@@ -63,10 +63,8 @@ func (s *RunQueue) Poll(ctx context.Context, endpoint *webhook.Endpoint, limit i
 	}
 	slices.SortFunc(rows, byID)
 	rows, err = s.log.fillFrom(ctx, rows, parts)
-	return rows, nextDue, err
+	return withoutRecalled(rows), nextDue, err
 }
-
-func byID(a, b *Row) int { return a.ID.Compare(b.ID) }
 
 // pollable lists the endpoint's first unfinished deliveries, due or not, but for those that a poller has and the rest of their ordering groups.
 func (s *RunQueue) pollable(endpoint *webhook.Endpoint, limit int, found *[]protocol.Candidate) db.Statement {
@@ -108,9 +106,7 @@ func choose(found []protocol.Candidate, room int, now time.Time) (taken []protoc
 func (s *RunQueue) PolledRows(ctx context.Context, deliveries []webhook.ID) (polled []PolledRow, err error) {
 	type poll struct{ polledAt, expiresAt time.Time }
 	polls := map[protocol.AttemptID]poll{}
-	var rows []*Row
-	parts := &rowParts{versions: map[string]webhook.ID{}}
-	err = s.db.Read(ctx, "load polled deliveries", append(parts.ofDeliveries(deliveries, false),
+	rows, err := s.log.rowsWithoutData(ctx, deliveries,
 		db.Bulk("SELECT p.delivery_id, p.attempts, p.polled_at, p.expires_at FROM input i JOIN polls p ON p.delivery_id == i.id", db.IDs("id", deliveries, itself)).
 			Each(func(scan db.Scanner) error {
 				var id protocol.AttemptID
@@ -118,11 +114,7 @@ func (s *RunQueue) PolledRows(ctx context.Context, deliveries []webhook.ID) (pol
 				err := scan(&id.Delivery, &id.Attempts, &p.polledAt, &p.expiresAt)
 				polls[id] = p
 				return err
-			}), loadRows(deliveries, &rows))...)
-	if err == nil {
-		slices.SortFunc(rows, byID) // so that two commits of them cannot wait for each other
-		rows, err = s.log.fillFrom(ctx, rows, parts)
-	}
+			}))
 	for _, r := range rows {
 		p := polls[r.AttemptID()]
 		polled = append(polled, PolledRow{r, p.polledAt, p.expiresAt})

@@ -62,7 +62,7 @@ func (s *RunQueue) Publish(ctx context.Context, group []*Publication, timeout ti
 		return nil, err
 	}
 	// An earlier publish's answer is read from its rows, so any that are only planned are written first.
-	planned, err := s.writePlansOf(ctx, firsts.stored)
+	planned, err := writePlansOf(ctx, s.db, itemsOf(firsts.stored))
 	if err == nil {
 		err = firsts.loadAnswers(ctx, s.log)
 	}
@@ -91,7 +91,7 @@ func (s *RunQueue) commit(ctx context.Context, timeout time.Duration, guards []d
 			failures.merge(p.FilterErrors)
 		}
 	}
-	statements := slices.Concat(guards, []db.Statement{ensureTenants(slices.Sorted(maps.Keys(newTenants))), insertEvents(eventsOf(entries))})
+	statements := slices.Concat(guards, []db.Statement{ensureTenants(slices.Sorted(maps.Keys(newTenants)))}, insertEvents(eventsOf(entries)))
 	if !s.needsPlans(entries) {
 		err = s.db.WithTimeout(timeout).Write(ctx, "commit events", slices.Concat(statements, insertDeliveries(deliveriesOf(entries), false, &wakes), []db.Statement{failures.count()})...)
 		return wakes, err
@@ -104,7 +104,7 @@ func (s *RunQueue) commit(ctx context.Context, timeout time.Duration, guards []d
 		return nil, err
 	}
 	// The events are accepted now, so a failure here is left to maintenance.
-	if wakes, err = s.writePlansOf(context.WithoutCancel(ctx), eventsOf(entries)); err != nil {
+	if wakes, err = writePlansOf(context.WithoutCancel(ctx), s.db, itemsOf(eventsOf(entries))); err != nil {
 		slog.Warn("could not write a large publish's deliveries yet", "error", err)
 	}
 	return wakes, nil

@@ -53,9 +53,12 @@ func (s *RunQueue) Record(ctx context.Context, records []*Record) (protocol.Noti
 	}
 	var holding []webhook.ID
 	err := s.db.Write(ctx, "record attempts", append([]db.Statement{
-		lockOrderingGroups(leaving), s.recordSuccesses(succeeded), recordFailures(failed), noticeDeadLetters(dead),
+		lockOrderingGroups(leaving), s.recordSuccesses(succeeded), recordFailures(failed), eraseLateResponses(records), noticeDeadLetters(dead),
 		s.endPolls(records), holdEndpoints(failed), db.Collect(nextThatHold(records), &holding),
 	}, leaveOrderingGroups(leaving, &notification.Wakes)...)...)
+	if err == nil {
+		s.log.counters.add(records)
+	}
 	for _, r := range records {
 		r.NextHolds = err == nil && r.Next != nil && slices.Contains(holding, r.Next.ID)
 	}
@@ -68,7 +71,10 @@ func notificationOf(records []*Record) (n protocol.Notification) {
 		d, o := r.Delivery, r.Outcome
 		completion := protocol.Completion{
 			AttemptID: r.AttemptID(), Task: r.Task, ErrorCode: o.ErrorCode,
-			DurationMs: o.FinishedAt.Sub(o.StartedAt).Milliseconds(), Dead: r.Decision.Status == wire.DeadLetter, HoldMs: o.Hold().Milliseconds(),
+			DurationMs: o.FinishedAt.Sub(o.StartedAt).Milliseconds(), HoldMs: o.Hold().Milliseconds(),
+		}
+		if o.ErrorCode != "" {
+			completion.FailedAt = o.FinishedAt.UnixMilli()
 		}
 		if r.Task.IsZero() {
 			n.Polled = append(n.Polled, protocol.Polled{Endpoint: d.EndpointKey, Completion: completion})
@@ -116,6 +122,7 @@ func withAttempts(change string, records []*Record, more ...db.Column) db.Statem
 		db.Numbers("made", records, func(r *Record) int { return r.Delivery.Attempts }),
 		db.IDs("task", records, func(r *Record) webhook.ID { return r.Task }),
 		db.IDs("worker", records, func(r *Record) webhook.ID { return r.Worker }),
+		db.IDs("endpoint", records, func(r *Record) webhook.ID { return r.Delivery.EndpointKey }),
 		db.Texts("url", records, func(r *Record) string { return r.Outcome.URL }),
 		db.Times("started_at", records, func(r *Record) time.Time { return r.Outcome.StartedAt }),
 		db.Times("finished_at", records, func(r *Record) time.Time { return r.Outcome.FinishedAt }),
@@ -124,8 +131,8 @@ func withAttempts(change string, records []*Record, more ...db.Column) db.Statem
 		db.Texts("location", records, func(r *Record) string { return r.Outcome.Location }),
 		db.Texts("error_code", records, func(r *Record) wire.ErrorCode { return r.Outcome.ErrorCode }),
 		db.Texts("error_message", records, func(r *Record) string { return r.Outcome.ErrorMessage }))...)
-	record.Then = `INSERT INTO attempts (delivery_id, number, url, started_at, finished_at, status_code, response_body, location, error_code, error_message)
-		SELECT id, made + 1, url, started_at, finished_at, status_code, response_body, location, error_code, error_message FROM changed`
+	record.Then = `INSERT INTO attempts (delivery_id, number, url, started_at, finished_at, status_code, response_body, location, error_code, error_message, succeeded_for)
+		SELECT id, made + 1, url, started_at, finished_at, status_code, response_body, location, error_code, error_message, CASE error_code WHEN '' THEN endpoint END FROM changed`
 	return record
 }
 

@@ -119,13 +119,19 @@ func (s *Jobs) RemoveOldEvents(ctx context.Context, c Cutoffs, tenant string, af
 		return after, false, err
 	}
 	reached = keys[len(keys)-1]
-	return reached, len(keys) == limit, s.db.Write(ctx, "remove old events", db.Lock(db.HistoryLock), db.Query(`
-		DELETE FROM events WHERE tenant = $1 AND key > $2 AND key <= $3 AND (key < $4 OR coalesce(own_id, idempotency_key) IS NULL)
-			AND (SELECT 1 FROM deliveries d WHERE d.event_key = events.key LIMIT 1) IS NULL`,
-		tenant, orFirst(after), reached, orFirst(webhook.FirstIDAt(c.Idempotent))))
+	return reached, len(keys) == limit, s.db.Transact(ctx, "remove old events", func(run db.Runner) error {
+		if err := run(ctx, db.Lock(db.HistoryLock)); err != nil {
+			return err
+		}
+		return removeEvents(ctx, run, db.Query(`DELETE FROM events WHERE tenant = $1 AND key > $2 AND key <= $3 AND (key < $4 OR coalesce(own_id, idempotency_key) IS NULL)
+			AND (SELECT 1 FROM deliveries d WHERE d.event_key = events.key LIMIT 1) IS NULL`, tenant, orFirst(after), reached, orFirst(webhook.FirstIDAt(c.Idempotent))))
+	})
 }
 
-// RemoveLeftovers removes old jobs, uploads and tallies, expired portal links and sessions, and deleted endpoints that no delivery names.
+// longestListing is more than a job's parts are stored before the job itself.
+const longestListing = 10 * time.Minute
+
+// RemoveLeftovers removes old jobs, keyed calls, uploads and tallies, expired portal links and sessions, and deleted endpoints that no delivery names.
 func (s *Jobs) RemoveLeftovers(ctx context.Context, c Cutoffs, now time.Time) error {
 	var endpoints []webhook.ID
 	if err := s.db.Read(ctx, "remove leftovers", db.Collect(db.Query(`SELECT key FROM endpoints e WHERE sealed IS NULL AND key < $1
@@ -135,6 +141,10 @@ func (s *Jobs) RemoveLeftovers(ctx context.Context, c Cutoffs, now time.Time) er
 	old := slices.MinFunc([]time.Time{c.Finished, c.Idempotent}, time.Time.Compare)
 	return s.db.Write(ctx, "remove leftovers", append(removeEndpoints(endpoints),
 		db.Query("DELETE FROM jobs WHERE id < $1 AND status <> 'running'", orFirst(webhook.FirstIDAt(old))),
+		db.Query("DELETE FROM jobs WHERE id < $1 AND status = 'unconfirmed'", orFirst(webhook.FirstIDAt(c.Idempotent))),
+		db.Query("DELETE FROM job_items WHERE job_id < $1 AND coalesce((SELECT status FROM jobs WHERE id = job_id), '') NOT IN ('running', 'unconfirmed')",
+			orFirst(webhook.FirstIDAt(now.Add(-longestListing)))),
+		db.Query("DELETE FROM keyed_calls WHERE id < $1", orFirst(webhook.FirstIDAt(c.Idempotent))),
 		db.Query("DELETE FROM uploads WHERE updated_at < $1", old),
 		removeOldCounters(now),
 		db.Query("DELETE FROM ended_sessions WHERE expires_at < $1", now),

@@ -21,7 +21,7 @@ func TestPlansThatACrashLeftAreWrittenPastADamagedOne(t *testing.T) {
 	entries := f.publication(5 * planRows).Entries
 	plans, err := insertPlans(entries)
 	require.NoError(t, err)
-	require.NoError(t, f.db.Write(f.ctx(), "commit events", append(plans, insertEvents(eventsOf(entries)))...))
+	require.NoError(t, f.db.Write(f.ctx(), "commit events", append(plans, insertEvents(eventsOf(entries))...)...))
 	require.NoError(t, f.db.Write(f.ctx(), "add a damaged plan", db.Query("INSERT INTO planned_deliveries VALUES ($1, 'acme', $1, $1, $2)", firstID, []byte("rubbish"))))
 	wakes, err := f.WritePlanned(f.ctx())
 	require.NoError(t, err)

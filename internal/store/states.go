@@ -16,22 +16,21 @@ import (
 func (s *RunQueue) DeliveryStates(ctx context.Context, deliveries []webhook.ID) (map[webhook.ID]protocol.DeliveryState, error) {
 	states := make(map[webhook.ID]protocol.DeliveryState, len(deliveries))
 	err := s.db.Read(ctx, "read deliveries' states", db.Bulk(`
-		SELECT d.id, d.status, d.attempts, nullif(d.due_at, `+behindAnotherSQL+`), coalesce(d.error_code, '') || ': ' ||
-			coalesce(d.error_message, (SELECT error_message FROM attempts a WHERE a.delivery_id = d.id AND a.number = d.attempts), '')
+		SELECT d.id, d.status, d.resolution IS NOT NULL, d.attempts, nullif(d.due_at, `+behindAnotherSQL+`), coalesce(d.error_code, '')
 		FROM input i JOIN outstanding d ON d.id == i.id`, db.IDs("id", deliveries, itself)).
 		Each(func(scan db.Scanner) error {
 			var id webhook.ID
 			var st protocol.DeliveryState
-			err := scan(&id, &st.Status, &st.Attempts, &st.DueAt, &st.LastError)
+			err := scan(&id, &st.Status, &st.Resolved, &st.Attempts, &st.DueAt, &st.ErrorCode)
 			states[id] = st
 			return err
 		}))
 	return states, err
 }
 
-// NewestIDs returns the ids of the newest deliveries with a status, over all tenants.
+// NewestIDs returns the ids of the newest deliveries with a status, over all tenants. Dead letters count while they are unresolved.
 func (s *RunQueue) NewestIDs(ctx context.Context, status wire.Status, limit int) (deliveries []webhook.ID, err error) {
-	listing, err := s.log.selecting(ctx, DeliveryFilter{Tenant: webhook.AllTenants, Status: status}, fmt.Sprintf("ORDER BY ID DESC LIMIT %d", limit))
+	listing, err := s.log.selecting(ctx, DeliveryFilter{Tenant: webhook.AllTenants, Status: status, Unresolved: status == wire.DeadLetter}, fmt.Sprintf("ORDER BY ID DESC LIMIT %d", limit))
 	if err != nil {
 		return nil, err
 	}
@@ -39,44 +38,58 @@ func (s *RunQueue) NewestIDs(ctx context.Context, status wire.Status, limit int)
 	return deliveries, err
 }
 
-// Waits returns why each of the filled rows that is due has not gone.
-func (s *RunQueue) Waits(ctx context.Context, rows []*Row, now time.Time) (map[webhook.ID]wire.Wait, error) {
-	waits := map[webhook.ID]wire.Wait{}
+// Progress is where a delivery's next attempt is. It is the zero value for one that is not due.
+type Progress struct {
+	InFlight bool
+	Wait     wire.Wait
+}
+
+// ProgressOf returns which of the filled rows are in flight, and why each other that is due has not gone.
+func (s *RunQueue) ProgressOf(ctx context.Context, rows []*Row, now time.Time) (map[webhook.ID]Progress, error) {
+	progress := map[webhook.ID]Progress{}
 	var due []*Row
 	var endpoints []webhook.ID
 	for _, r := range rows {
-		if r.Status.Unfinished() && !r.DueAt.After(now) && (!r.BehindAnother || !r.Event.DeliverAt.After(now)) {
+		if r.Status == wire.Cancelled || r.Status.Unfinished() && !r.DueAt.After(now) && (!r.BehindAnother || !r.Event.DeliverAt.After(now)) {
 			due, endpoints = append(due, r), append(endpoints, r.EndpointKey)
 		}
 	}
 	if len(due) == 0 {
-		return waits, nil
+		return progress, nil
 	}
 	var claimed []protocol.AttemptID
 	var polled []webhook.ID
 	var paused bool
 	health := map[webhook.ID]webhook.Health{}
 	if err := s.db.Read(ctx, "read why deliveries wait", attemptsInto(db.Query("SELECT attempts FROM claims"), &claimed), healthInto(endpoints, health),
-		db.Collect(db.Bulk("SELECT delivery_id FROM polls WHERE delivery_id IN (SELECT id FROM input)", db.IDs("id", due, func(r *Row) webhook.ID { return r.ID })), &polled),
+		db.Collect(db.Bulk("SELECT delivery_id FROM polls WHERE delivery_id IN (SELECT id FROM input)", rowIDs(due)), &polled),
 		db.Query("SELECT paused FROM deployment").Into(&paused)); err != nil {
 		return nil, err
 	}
 	for _, r := range due {
-		switch endpoint := r.Endpoint(); {
-		case slices.Contains(claimed, r.AttemptID()), slices.Contains(polled, r.ID), endpoint == nil:
-		case !endpoint.Takes(&r.Delivery):
-			waits[r.ID] = wire.WaitEndpointOff
-		case paused:
-			waits[r.ID] = wire.WaitPaused
-		case r.BehindAnother:
-			waits[r.ID] = wire.WaitOrdering
-		case endpoint.IsPolled():
-			waits[r.ID] = wire.WaitPoll
-		case health[r.EndpointKey].HeldUntil.After(now):
-			waits[r.ID] = wire.WaitThrottled
-		default:
-			waits[r.ID] = health[r.EndpointKey].WaitingFor
+		if slices.Contains(claimed, r.AttemptID()) || slices.Contains(polled, r.ID) {
+			progress[r.ID] = Progress{InFlight: true}
+		} else {
+			progress[r.ID] = Progress{Wait: waitOf(r, health[r.EndpointKey], paused, now)}
 		}
 	}
-	return waits, nil
+	return progress, nil
+}
+
+func waitOf(r *Row, health webhook.Health, paused bool, now time.Time) wire.Wait {
+	switch endpoint := r.Endpoint(); {
+	case endpoint == nil || r.Status == wire.Cancelled:
+		return ""
+	case !endpoint.Takes(&r.Delivery):
+		return wire.WaitEndpointOff
+	case paused:
+		return wire.WaitPaused
+	case r.BehindAnother:
+		return wire.WaitOrdering
+	case endpoint.IsPolled():
+		return wire.WaitPoll
+	case health.HeldUntil.After(now):
+		return wire.WaitThrottled
+	}
+	return health.WaitingFor
 }

@@ -56,12 +56,16 @@ type RunQueue struct {
 
 // Log reads events, deliveries and attempts.
 type Log struct {
-	db     db.DB
-	config *Config
+	db       db.DB
+	config   *Config
+	counters *counters
 }
 
-// Jobs changes the log in bulk: replay, backfill, notices, erasure and retention.
-type Jobs struct{ db db.DB }
+// Jobs changes the log, mostly in bulk: retry, replay, recall, backfill, notices, erasure and retention.
+type Jobs struct {
+	db  db.DB
+	log *Log
+}
 
 // OpenPostgres opens and migrates a schema of a PostgreSQL database. Without a sealer, no secret can be used.
 func OpenPostgres(ctx context.Context, url, schema string, sealer *seal.Sealer) (*Store, error) {
@@ -90,7 +94,7 @@ func open(ctx context.Context, database db.DB, sealer *seal.Sealer) (*Store, err
 	config := Config{sealer: sealer, tenantLoads: new(singleflight.Group)}
 	config.tenants, _ = lru.New[string, *Tenant](cachedTenants) // fails only for a size below 1
 	config.formats, _ = lru.New[webhook.ID, *webhook.Format](cachedFormats)
-	s := assemble(database, config)
+	s := assemble(database, config, &counters{counts: map[tenantSeries]int{}})
 	err := database.Read(ctx, "read the deployment's row", db.Query("SELECT id FROM deployment").Into(&s.Deployment))
 	if err == nil && sealer != nil {
 		err = s.Config.checkSeals(ctx)
@@ -102,15 +106,15 @@ func open(ctx context.Context, database db.DB, sealer *seal.Sealer) (*Store, err
 	return s, nil
 }
 
-func assemble(database db.DB, config Config) *Store {
+func assemble(database db.DB, config Config, counted *counters) *Store {
 	config.db = database
-	log := &Log{database, &config}
-	return &Store{db: database, Config: &config, Log: log, RunQueue: &RunQueue{db: database, config: &config, log: log}, Jobs: &Jobs{database.WithTimeout(bulkTimeout)}}
+	log := &Log{database, &config, counted}
+	return &Store{db: database, Config: &config, Log: log, RunQueue: &RunQueue{db: database, config: &config, log: log}, Jobs: &Jobs{database.WithTimeout(bulkTimeout), log}}
 }
 
 // AsLeader returns a view of s whose writes fail once that leader has lost the lease.
 func (s *Store) AsLeader(leader webhook.ID) *Store {
-	fenced := assemble(s.db.WithFence(leaseFence(leader)), *s.Config)
+	fenced := assemble(s.db.WithFence(leaseFence(leader)), *s.Config, s.Log.counters)
 	fenced.Deployment = s.Deployment
 	return fenced
 }

@@ -47,7 +47,7 @@ func (f *fixture) ctx() context.Context { return f.t.Context() }
 
 func (f *fixture) addEndpoint(id string) *webhook.Endpoint {
 	e := &webhook.Endpoint{Key: webhook.NewID(), Tenant: "acme", ID: id, Format: webhook.StoredFormat(webhook.NewID(), "", nil)}
-	require.NoError(f.t, f.store.Config.CreateEndpoint(f.ctx(), e))
+	require.NoError(f.t, f.store.Config.CreateEndpoint(f.ctx(), e, webhook.ByAdmin))
 	return e
 }
 

@@ -12,8 +12,10 @@ import (
 
 // Tenant is a tenant's endpoints and named secrets as they were at Version. It is shared, and never changed.
 type Tenant struct {
-	ID        string
-	Version   webhook.ID // zero while nothing is stored for it
+	ID      string
+	Version webhook.ID // zero while nothing is stored for it
+	// Revision places Version among the changes in its endpoints' histories.
+	Revision  int64
 	Endpoints []*webhook.Endpoint
 	ByKey     map[webhook.ID]*webhook.Endpoint
 	Secrets   map[string]string
@@ -63,7 +65,7 @@ func (s *Config) loadTenant(ctx context.Context, id, seenVersion string) (*Tenan
 		var damaged bool
 		// The version is read first, so the rest is at least that new.
 		err := s.db.Read(ctx, "load a tenant's endpoints",
-			db.Query("SELECT version FROM tenants WHERE id = $1", id).Into(&t.Version),
+			db.Query("SELECT version, revision FROM tenants WHERE id = $1", id).Into(&t.Version, &t.Revision),
 			s.endpointsInto(db.Query(selectEndpoints+" WHERE e.tenant = $1 AND e.sealed IS NOT NULL ORDER BY e.key", id), &t.Endpoints),
 			s.secretsInto(id, t.Secrets, &damaged))
 		if err == nil && (damaged || slices.ContainsFunc(t.Endpoints, func(e *webhook.Endpoint) bool { return e.Unreadable })) {
@@ -106,8 +108,8 @@ func outdated(copies []*Tenant) db.Statement {
 
 // touchTenant outdates every cached copy, and locks the tenant's settings until the commit.
 func touchTenant(id string) db.Statement {
-	return db.Query(`INSERT INTO tenants (id, version, created_at) VALUES ($1, $2, $3)
-		ON CONFLICT (id) DO UPDATE SET version = excluded.version`, id, webhook.NewID(), time.Now())
+	return db.Query(`INSERT INTO tenants (id, version, created_at, revision) VALUES ($1, $2, $3, 1)
+		ON CONFLICT (id) DO UPDATE SET version = excluded.version, revision = tenants.revision + 1`, id, webhook.NewID(), time.Now())
 }
 
 // Tenants lists tenants newest first, from the one after the named cursor.

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -30,8 +29,8 @@ func (s *Config) Uploads(ctx context.Context, tenant, firstLine string, beforeTi
 	if firstLine != "" {
 		where.add("first_line = ?", firstLine)
 	}
-	err = s.db.Browse(ctx, "list uploads", db.Query(fmt.Sprintf("SELECT id, progress, updated_at FROM uploads WHERE %s ORDER BY updated_at DESC, id DESC LIMIT %d",
-		strings.Join(where.terms, " AND "), limit), where.args...).Each(func(scan db.Scanner) error {
+	err = s.db.Browse(ctx, "list uploads", db.Query(fmt.Sprintf("SELECT id, progress, updated_at FROM uploads%s ORDER BY updated_at DESC, id DESC LIMIT %d",
+		where.clause(), limit), where.args...).Each(func(scan db.Scanner) error {
 		var u wire.Upload
 		var progress string
 		if err := scan(&u.ID, &progress, (*time.Time)(&u.UpdatedAt)); err != nil {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/klauspost/compress/s2"
 
@@ -34,3 +35,17 @@ func (e *packedData) Scan(source any) error {
 }
 
 func itself[T any](value T) T { return value }
+
+func setOf(ids []webhook.ID) map[webhook.ID]bool {
+	set := make(map[webhook.ID]bool, len(ids))
+	for _, id := range ids {
+		set[id] = true
+	}
+	return set
+}
+
+// keepOnly returns those of the values whose ids are wanted.
+func keepOnly[T any](values []T, wanted []webhook.ID, id func(T) webhook.ID) []T {
+	set := setOf(wanted)
+	return slices.DeleteFunc(slices.Clone(values), func(value T) bool { return !set[id(value)] })
+}

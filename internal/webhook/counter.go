@@ -5,8 +5,11 @@ import (
 	"time"
 )
 
-// CounterPeriodsKept is how many minutes, and how many hours, of counters are kept.
+// CounterPeriodsKept is how many minutes, hours and days of counters are kept.
 const CounterPeriodsKept = 200
+
+// Day is the longest period of a counter. Only the one for all tenants has it.
+const Day = 24 * time.Hour
 
 // Series is what a counter counts: attempts with one of the outcomes below or, from zero up, those
 // that took no longer than that entry of LatencyBounds.
@@ -22,7 +25,7 @@ const (
 // LatencyBounds are in milliseconds.
 var LatencyBounds = []int64{1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 60_000}
 
-// Counter names one count of attempts, for the console's charts.
+// Counter names one count of attempts, for the console's charts and asynqmon's.
 type Counter struct {
 	Tenant   string // or AllTenants
 	Period   time.Duration

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"github.com/recapito-dev/recapito/wire"
@@ -17,10 +18,12 @@ type Delivery struct {
 	ReplayOf    ID
 	Status      wire.Status
 	Attempts    int
-	DueAt       time.Time
-	Weight      int  // about how many bytes an attempt holds in memory
-	Ordered     bool // it waits its turn behind others with the event's ordering key
-	LastChance  bool // it was retried out of the dead letter, to which a failure returns it
+	// ScheduleFrom counts the attempts that were made before a recovery began its schedule again.
+	ScheduleFrom int
+	DueAt        time.Time
+	Weight       int  // about how many bytes an attempt holds in memory
+	Ordered      bool // it waits its turn behind others with the event's ordering key
+	LastChance   bool // it was retried out of the dead letter, to which a failure returns it
 }
 
 // NewDelivery plans the delivery of event to endpoint.
@@ -55,6 +58,9 @@ func (d *Delivery) Ref() wire.DeliveryRef {
 func (d *Delivery) Body() ([]byte, error) {
 	if err := cmp.Or(d.Event.Damage, d.Format.Damage); err != nil {
 		return nil, err
+	}
+	if d.Event.IsErased() {
+		return nil, errors.New("the event has been erased")
 	}
 	if d.Format.template != nil {
 		return d.Format.template.Render(templateValues{d})

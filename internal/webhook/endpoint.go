@@ -64,6 +64,17 @@ func (e *Endpoint) SetActive(active bool, reason string) {
 	}
 }
 
+// State sums up e and its health.
+func (e *Endpoint) State(health Health) wire.State {
+	switch {
+	case !e.Active():
+		return wire.Off
+	case !health.FailingSince.IsZero():
+		return wire.Failing
+	}
+	return wire.Healthy
+}
+
 // Timeout bounds a whole attempt.
 func (e *Endpoint) Timeout() time.Duration {
 	return time.Duration(ValueOr(e.Settings.TimeoutMs, e.Format.Profile.timeoutMs)) * time.Millisecond
@@ -110,11 +121,12 @@ func (e *Endpoint) View(now time.Time) wire.Endpoint {
 	s.RetryAuthFailures = new(ValueOr(s.RetryAuthFailures, false))
 	s.MaxConcurrency = new(e.MaxConcurrency())
 	s.Ordered = new(ValueOr(s.Ordered, false))
+	s.AutoRecover = new(ValueOr(s.AutoRecover, false))
 	state := wire.EndpointState{
-		TenantID: e.Tenant, PublicKey: OrNil(e.signingKey().Public()), DisabledReason: OrNil(e.DisabledReason),
+		TenantID: e.Tenant, State: e.State(Health{}), PublicKey: OrNil(e.signingKey().Public()), DisabledReason: OrNil(e.DisabledReason),
 		CreatedAt: wire.Time(e.Key.Time()), UpdatedAt: wire.Time(e.UpdatedAt),
 	}
-	if now.Before(e.PreviousUntil) {
+	if keys := e.SigningKeys(now); len(keys) > 1 && e.Format.Profile.signing.Check(keys[1]) == nil { // a new profile may not take the old key
 		state.PreviousSecretExpiresAt = wire.Time(e.PreviousUntil)
 	}
 	return wire.Endpoint{ID: e.ID, EndpointSettings: s, EndpointState: state}

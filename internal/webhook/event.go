@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,17 +24,22 @@ const (
 
 // Event types that Recapito itself publishes.
 const (
-	TypeTest             = "webhook.test"
-	TypeDeadLetter       = "webhook.dead_letter"
-	TypeEndpointDisabled = "webhook.endpoint_disabled"
+	TypeTest              = "webhook.test"
+	TypeDeadLetter        = "webhook.dead_letter"
+	TypeEndpointDisabled  = "webhook.endpoint_disabled"
+	TypeEndpointFailing   = "webhook.endpoint_failing"
+	TypeEndpointRecovered = "webhook.endpoint_recovered"
 )
+
+// NoticeTypes are the types that an endpoint gets only by naming them.
+var NoticeTypes = []string{TypeDeadLetter, TypeEndpointDisabled, TypeEndpointFailing, TypeEndpointRecovered}
 
 // EventPrefix starts every event id that Recapito makes.
 const EventPrefix = "evt_"
 
-// IsNotice reports whether eventType is one that an endpoint gets only by naming it.
+// IsNotice reports whether eventType is one of NoticeTypes.
 func IsNotice(eventType string) bool {
-	return strings.EqualFold(eventType, TypeDeadLetter) || strings.EqualFold(eventType, TypeEndpointDisabled)
+	return slices.ContainsFunc(NoticeTypes, func(notice string) bool { return strings.EqualFold(eventType, notice) })
 }
 
 // Event is something that happened in a tenant.
@@ -50,7 +56,12 @@ type Event struct {
 	IsTest         bool
 	Digest         []byte // tells a repeat from other content under the same key
 	Trace          string // the W3C traceparent of its publish, while tracing is on
-	Damage         error  // why its stored row cannot be read
+	StoredSize     int    // of Data, which is not always loaded
+	Revision       int64  // of the tenant's settings that it was matched against
+	NoticeOf       ID     // the key of the event whose dead letter it tells of
+	RecalledAt     time.Time
+	ErasedAt       time.Time
+	Damage         error // why its stored row cannot be read
 }
 
 // NewEvent checks what a publisher sent and gives it a key.
@@ -116,6 +127,12 @@ func (e *Event) PublicID() string {
 	return e.Key.Prefixed(EventPrefix)
 }
 
+// IsRecalled reports whether e must never be sent again. An erased event is recalled too.
+func (e *Event) IsRecalled() bool { return !e.RecalledAt.IsZero() }
+
+// IsErased reports whether e has lost its data and labels.
+func (e *Event) IsErased() bool { return !e.ErasedAt.IsZero() }
+
 // Fingerprint sets the Digest of an event that has a publisher's key. BatchSize is that of a batch
 // under one key, and otherwise zero.
 func (e *Event) Fingerprint(batchSize int) {
@@ -139,6 +156,6 @@ func (e *Event) View() wire.Event {
 			ID: e.PublicID(), Type: e.Type, Data: e.Data, Labels: labels,
 			IdempotencyKey: e.IdempotencyKey, OrderingKey: e.OrderingKey, DeliverAt: wire.Time(e.DeliverAt),
 		},
-		TenantID: e.Tenant, CreatedAt: wire.Time(e.Key.Time()),
+		TenantID: e.Tenant, CreatedAt: wire.Time(e.Key.Time()), RecalledAt: wire.Time(e.RecalledAt), ErasedAt: wire.Time(e.ErasedAt),
 	}
 }

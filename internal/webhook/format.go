@@ -44,10 +44,11 @@ func StoredFormat(id ID, profile string, bodyTemplate []byte) *Format {
 
 // Weight is about how many bytes the event's body has in this format.
 func (f *Format) Weight(event *Event) int {
+	size := max(len(event.Data), event.StoredSize)
 	if f.template != nil {
-		return f.template.Weight(len(event.Data))
+		return f.template.Weight(size)
 	}
-	return len(event.Data)
+	return size
 }
 
 // templateValues implements template.Values.

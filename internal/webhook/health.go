@@ -34,7 +34,7 @@ func (h *Health) Observe(succeeded bool, now time.Time) {
 		return
 	}
 	h.LastFailureAt = now
-	if h.Failures++; h.FailingSince.IsZero() {
+	if h.Failures++; h.FailingSince.IsZero() || now.Before(h.FailingSince) { // attempts are not heard of in order
 		h.FailingSince = now
 	}
 }

@@ -12,13 +12,14 @@ import (
 type Matcher struct {
 	lowerType string
 	isNotice  bool
+	erased    bool
 	input     filter.Input
 }
 
 // NewMatcher prepares to match event against any number of endpoints.
 func NewMatcher(event *Event) *Matcher {
 	return &Matcher{
-		lowerType: strings.ToLower(event.Type), isNotice: IsNotice(event.Type),
+		lowerType: strings.ToLower(event.Type), isNotice: IsNotice(event.Type), erased: event.IsErased(),
 		input: filter.Input{Type: event.Type, Labels: event.Labels, Data: event.Data},
 	}
 }

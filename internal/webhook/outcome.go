@@ -6,12 +6,16 @@ import (
 	"net/http"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"github.com/recapito-dev/recapito/wire"
 )
 
-// MaxResponseBytes is how much of a receiver's answer is kept.
-const MaxResponseBytes = 4096
+// MaxResponseBytes is how much of a receiver's answer is shown. One more character is kept, to tell that it was cut.
+const (
+	MaxResponseBytes  = 4096
+	KeptResponseBytes = MaxResponseBytes + utf8.UTFMax
+)
 
 // MaxRetryAfter is the longest that a receiver can ask to be left alone.
 const MaxRetryAfter = time.Hour
@@ -56,17 +60,18 @@ type Decision struct {
 // Decide turns the outcome of d's next attempt into success, a wait or the dead letter.
 func Decide(d *Delivery, endpoint *Endpoint, o Outcome) Decision {
 	profile, waits := d.Format.Profile, endpoint.RetryDelaysMs()
+	made := d.Attempts - d.ScheduleFrom
 	retriesAuth := ValueOr(endpoint.Settings.RetryAuthFailures, false) || o.TokenUnavailable && profile.waitsForTokens
 	switch {
 	case o.ErrorCode == "":
 		return Decision{Status: wire.Succeeded}
 	case o.StatusCode == http.StatusGone && profile.obeysGone:
 		return Decision{Status: wire.DeadLetter, SwitchOff: true}
-	case d.LastChance, d.Attempts >= len(waits), o.ErrorCode == wire.BlockedURL, o.ErrorCode == wire.Internal,
+	case d.LastChance, made >= len(waits), o.ErrorCode == wire.BlockedURL, o.ErrorCode == wire.Internal,
 		o.ErrorCode == wire.AuthFailed && !retriesAuth:
 		return Decision{Status: wire.DeadLetter}
 	}
-	wait := time.Duration(waits[d.Attempts]) * time.Millisecond
+	wait := time.Duration(waits[made]) * time.Millisecond
 	if profile.jitters && slices.Equal(waits, profile.retryDelaysMs) {
 		wait += rand.N(wait / 10) //nolint:gosec // it need not be unpredictable
 	}
@@ -86,7 +91,7 @@ type Attempt struct {
 func (a Attempt) View() wire.Attempt {
 	result := wire.Result{StatusCode: OrNil(a.StatusCode), Location: OrNil(a.Location), ErrorCode: OrNil(a.ErrorCode), ErrorMessage: OrNil(a.ErrorMessage)}
 	if a.StatusCode != 0 {
-		result.ResponseBody = &a.ResponseBody
+		result.ResponseBody, result.ResponseCut = new(Excerpt(a.ResponseBody, MaxResponseBytes)), len(a.ResponseBody) > MaxResponseBytes
 	}
 	return wire.Attempt{
 		Attempt: a.Number, URL: a.URL, StartedAt: wire.Time(a.StartedAt), FinishedAt: wire.Time(a.FinishedAt),

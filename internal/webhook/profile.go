@@ -64,6 +64,16 @@ func ProfileNames() []string {
 	return names
 }
 
+// ProfilesWithoutRetry names those under which a dead letter can only be replayed.
+func ProfilesWithoutRetry() (names []string) {
+	for _, profile := range profiles {
+		if !profile.RetriesDeadLetters {
+			names = append(names, profile.Name)
+		}
+	}
+	return names
+}
+
 // ProfileNamed returns a profile; the empty name is the default.
 func ProfileNamed(name string) (*Profile, error) {
 	if name == "" {

@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 )
 
-// AllTenants stands in place of a tenant when the admin wants to list and replay over every tenant.
+// AllTenants stands in place of a tenant when the admin means every tenant.
 const AllTenants = "*"
 
 const (
@@ -49,7 +49,7 @@ func CheckName(field, name string) error {
 // CheckTenant accepts the name of one tenant.
 func CheckTenant(field, tenant string) error {
 	if tenant == AllTenants {
-		return Invalid(field, "* works only for listing and replaying deliveries; name one tenant")
+		return Invalid(field, "* works only for lists, and for calls on deliveries, events and jobs; name one tenant")
 	}
 	return CheckName(field, tenant)
 }

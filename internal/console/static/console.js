@@ -1,4 +1,4 @@
-// Every page works without this file. It adds local times, live updates, confirmations and copying.
+// Every page works without this file. It adds local times, confirmations and copying.
 "use strict";
 
 const localTime = new Intl.DateTimeFormat(undefined, {
@@ -10,29 +10,19 @@ function enhance(part) {
   for (const button of part.querySelectorAll("[data-copy]")) button.hidden = !navigator.clipboard;
 }
 
-// An update must not take the keyboard's place, or a selection, from someone who is reading.
-function inUse(part) {
-  const selection = getSelection();
-  return part.contains(document.activeElement) || (!selection.isCollapsed && part.contains(selection.anchorNode));
-}
-
-async function keepLive() {
-  let shown = null;
-  for (let part; (part = document.getElementById("live"))?.dataset.every; ) {
-    await new Promise((resolve) => setTimeout(resolve, Number(part.dataset.every)));
-    if (document.hidden || inUse(part)) continue;
-    const answer = await fetch(location.href).catch(() => null);
-    if (answer?.redirected || answer?.status === 403) return location.reload();
-    if (!answer?.ok) continue;
-    const page = new DOMParser().parseFromString(await answer.text(), "text/html");
-    // Another tab has signed in for another tenant, whose rows must not show under this one's name.
-    if (page.body.dataset.tenant !== document.body.dataset.tenant) return location.reload();
-    const fresh = page.getElementById("live");
-    if (!fresh || fresh.outerHTML === shown || inUse(part)) continue;
-    shown = fresh.outerHTML;
-    enhance(fresh);
-    part.replaceWith(fresh);
+// The server writes and reads a time field in UTC. Here it is in the browser's zone, as every other time is.
+function useLocalTime(field) {
+  const minutesEast = (date) => -date.getTimezoneOffset();
+  field.closest("label").querySelector("[data-zone]").textContent = localTime.resolvedOptions().timeZone;
+  if (field.defaultValue && field.value.slice(0, 16) === field.defaultValue.slice(0, 16)) { // or else the browser has restored it
+    const time = new Date(field.defaultValue + "Z");
+    field.value = new Date(time.getTime() + minutesEast(time) * 60000).toISOString().slice(0, field.defaultValue.length);
   }
+  field.form.addEventListener("formdata", ({ formData }) => {
+    if (!field.value) return;
+    const minutes = minutesEast(new Date(field.value));
+    formData.set(field.name, field.value + (minutes < 0 ? "-" : "+") + new Date(Math.abs(minutes) * 60000).toISOString().slice(11, 16));
+  });
 }
 
 document.addEventListener("submit", (event) => {
@@ -51,4 +41,4 @@ const address = document.querySelector("[data-address]")?.dataset.address;
 if (address) history.replaceState(null, "", address + location.hash);
 
 enhance(document);
-keepLive();
+document.querySelectorAll("[type=datetime-local]").forEach(useLocalTime);

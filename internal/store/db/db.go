@@ -43,8 +43,11 @@ type options struct {
 type DB struct {
 	driver driver
 	options
-	fence func(context.Context, Runner) error
+	fence Fence
 }
+
+// Fence runs last in a write, which is rolled back if it fails.
+type Fence func(context.Context, Runner) error
 
 // Error is a failure of the database, or of the way to it.
 type Error struct {
@@ -94,10 +97,24 @@ func (d DB) ForControl() DB {
 	return d
 }
 
-// WithFence returns a copy that calls fence last in each write, and rolls back if that fails.
-func (d DB) WithFence(fence func(context.Context, Runner) error) DB {
+// WithFence returns a copy with a fence in each of its writes.
+func (d DB) WithFence(fence Fence) DB {
 	d.fence = fence
 	return d
+}
+
+type fenceKey struct{}
+
+// FenceContext puts a fence in each write that is made for one request. Nil takes it out again.
+func FenceContext(ctx context.Context, fence Fence) context.Context {
+	return context.WithValue(ctx, fenceKey{}, fence)
+}
+
+func (d DB) fenceFor(ctx context.Context) Fence {
+	if fence, _ := ctx.Value(fenceKey{}).(Fence); fence != nil {
+		return fence
+	}
+	return d.fence
 }
 
 // Read runs lookups whose index is obvious.
@@ -115,7 +132,7 @@ func (d DB) Write(ctx context.Context, doing string, statements ...Statement) er
 	if !slices.ContainsFunc(statements, func(s Statement) bool { return !s.hasNoInput() }) {
 		return nil
 	}
-	if d.fence != nil {
+	if d.fenceFor(ctx) != nil {
 		return d.Transact(ctx, doing, func(run Runner) error { return run(ctx, statements...) })
 	}
 	return blame(doing, d.driver.write(ctx, d.options, statements))
@@ -130,8 +147,8 @@ func (d DB) Transact(ctx context.Context, doing string, work func(Runner) error)
 			return failed
 		}
 		err := work(watched)
-		if err == nil && d.fence != nil {
-			err = d.fence(ctx, watched)
+		if fence := d.fenceFor(ctx); err == nil && fence != nil {
+			err = fence(ctx, watched)
 		}
 		if err != nil && failed == nil {
 			return callerError{err}

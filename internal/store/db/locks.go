@@ -8,7 +8,7 @@ import (
 
 // The second keys of the deployment's advisory locks. Each lock ends with its transaction.
 const (
-	// HistoryLock keeps old rows from being removed while they are replayed or backfilled.
+	// HistoryLock keeps old rows from being removed or recalled while they are replayed or backfilled.
 	HistoryLock = 4
 	// writerLock is shared by every write, and only marks its session as this deployment's.
 	writerLock = 5

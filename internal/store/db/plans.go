@@ -39,7 +39,7 @@ func asLookups(sql string) string {
 
 // The log's tables, if they were nearly empty when last analysed and have grown since.
 const outgrownSQL = `SELECT oid::regclass::text FROM pg_class
-	WHERE relname IN ('events', 'deliveries', 'attempts', 'delivery_labels') AND relnamespace = $1::text::regnamespace
+	WHERE relname IN ('events', 'deliveries', 'attempts', 'delivery_labels', 'event_labels') AND relnamespace = $1::text::regnamespace
 	AND reltuples BETWEEN 0 AND 100 AND pg_relation_size(oid) > (2 * relpages + 8) * 8192::bigint`
 
 // AnalyzeOutgrown replaces statistics under which lookups scan a whole table. Autovacuum would take up to a minute.

@@ -3,8 +3,6 @@ package store
 import (
 	"context"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -23,7 +21,8 @@ func (s *Jobs) BeginErase(ctx context.Context, job *Job) (wakes []protocol.Wake,
 		db.Query("DELETE FROM secrets WHERE tenant = $1", tenant),
 		db.Query("DELETE FROM planned_deliveries WHERE tenant = $1", tenant),
 		db.Query("DELETE FROM uploads WHERE tenant = $1", tenant),
-		db.Query("DELETE FROM jobs WHERE tenant = $1 AND kind <> $2", tenant, EraseJob),
+		db.Query("DELETE FROM jobs WHERE tenant = $1 AND kind <> $2", tenant, string(wire.EraseTenantJob)),
+		db.Query("DELETE FROM keyed_calls WHERE tenant = $1", tenant),
 		db.Query("UPDATE endpoints SET sealed = NULL, version = version + 1 WHERE tenant = $1 RETURNING key, version", tenant).
 			Each(func(scan db.Scanner) error {
 				var wake protocol.Wake
@@ -46,12 +45,12 @@ func (s *Jobs) EraseStep(ctx context.Context, job *Job, limit int) (notification
 		return notification, err
 	}
 	step := Step{Job: job, Reached: job.Filter.After, Last: len(deliveries)+len(events) == 0}
-	err = s.inStep(ctx, step, func(run db.Runner) (int, error) {
+	err = s.inStep(ctx, &step, func(run db.Runner) (int, error) {
 		switch {
 		case len(deliveries) > 0:
 			return s.removeDeliveries(ctx, run, deliveries, "true", &notification)
 		case len(events) > 0:
-			return 0, run(ctx, db.Bulk("DELETE FROM events WHERE (tenant, key) IN (SELECT tenant, key FROM input)",
+			return 0, removeEvents(ctx, run, db.Bulk("DELETE FROM events WHERE (tenant, key) IN (SELECT tenant, key FROM input)",
 				db.Texts("tenant", events, func(webhook.ID) string { return tenant }), db.IDs("key", events, itself)))
 		}
 		return 0, run(ctx, append(removeEndpoints(endpoints),
@@ -68,6 +67,7 @@ func removeEndpoints(endpoints []webhook.ID) []db.Statement {
 	keys := db.IDs("key", endpoints, itself)
 	return []db.Statement{
 		db.Bulk("DELETE FROM formats WHERE endpoint_key IN (SELECT key FROM input)", keys),
+		db.Bulk("DELETE FROM endpoint_changes WHERE endpoint_key IN (SELECT key FROM input)", keys),
 		db.Bulk("DELETE FROM endpoint_health WHERE endpoint_key IN (SELECT key FROM input)", keys),
 		db.Bulk("DELETE FROM filter_errors WHERE endpoint_key IN (SELECT key FROM input)", keys),
 		db.Bulk("DELETE FROM throttles WHERE endpoint_key IN (SELECT key FROM input)", keys),
@@ -92,25 +92,13 @@ func (s *Jobs) removeDeliveries(ctx context.Context, run db.Runner, deliveries [
 		}
 		return err
 	})
-	err := run(ctx, removeStates, db.Bulk(`DELETE FROM deliveries WHERE id IN (SELECT id FROM input)
-		AND (SELECT 1 FROM outstanding o WHERE o.id = deliveries.id) IS NULL
-		RETURNING id, tenant, coalesce((SELECT labels FROM events e WHERE e.tenant = deliveries.tenant AND e.key = deliveries.event_key), '{}')`,
-		db.IDs("id", deliveries, itself)).Each(func(scan db.Scanner) error {
-		var id webhook.ID
-		var event webhook.Event
-		var encoded []byte
-		if err := scan(&id, &event.Tenant, &encoded); err != nil {
-			return err
-		}
-		_ = json.Unmarshal(encoded, &event.Labels) // damaged labels must not keep the row, and all after it, for ever
-		removed, labels = append(removed, id), appendLabels(labels, id, &event)
-		return nil
-	}))
+	err := run(ctx, removeStates, labelsInto(db.Bulk(`DELETE FROM deliveries WHERE id IN (SELECT id FROM input)
+		AND (SELECT 1 FROM outstanding o WHERE o.id = deliveries.id) IS NULL RETURNING `+labelsOfDelivery, db.IDs("id", deliveries, itself)), &removed, &labels))
 	if err != nil {
 		return 0, err
 	}
 	return len(removed), run(ctx,
 		db.Bulk("DELETE FROM attempts WHERE delivery_id IN (SELECT id FROM input)", db.IDs("id", removed, itself)),
 		db.Bulk("DELETE FROM turns WHERE delivery_id IN (SELECT id FROM input)", db.IDs("id", removed, itself)),
-		db.Bulk("DELETE FROM delivery_labels WHERE (label, tenant, delivery_id) IN (SELECT label, tenant, delivery_id FROM input)", labelColumns(labels)...))
+		deleteDeliveryLabels(labels))
 }

@@ -1,0 +1,134 @@
+package console
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/wire"
+)
+
+// filterNames are the parameters that narrow a list.
+var filterNames = []string{"status", "event", "type", "endpointId", "eventId", "errorCode", "label", "since", "until"}
+
+// Filtered reports whether the address narrows its list.
+func (v *visit) Filtered() bool {
+	return slices.ContainsFunc(filterNames, func(name string) bool { return len(v.Fields(name)) > 0 })
+}
+
+// Fields returns each value of a parameter that may be repeated, but for the empty ones.
+func (v *visit) Fields(name string) (values []string) {
+	for _, value := range v.request.Form[name] {
+		if value = strings.TrimSpace(value); value != "" {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// WithFilters is the address of a console path, with this page's filters and more pairs of name and value.
+func (v *visit) WithFilters(path string, pairs ...string) string {
+	query := url.Values{}
+	for _, name := range filterNames {
+		query[name] = v.Fields(name)
+	}
+	return v.link(path, query, pairs...)
+}
+
+var hasSeconds = regexp.MustCompile(`[Tt ]\d\d:\d\d:\d\d`)
+
+// moment reads a datetime-local field. The script adds the browser's zone; without it, the form says that it is in UTC.
+func (v *visit) moment(name string) (t wire.Time, err error) {
+	if text := v.Field(name); text != "" && t.UnmarshalText([]byte(text)) != nil && t.UnmarshalText([]byte(text+"Z")) != nil {
+		return t, webhook.Invalid(name, "is not a date and a time")
+	}
+	return t, nil
+}
+
+// period takes "to 11:18" for the end of that minute.
+func (v *visit) period() (since, until wire.Time, err error) {
+	since, sinceErr := v.moment("since")
+	until, untilErr := v.moment("until")
+	if !until.IsZero() && !hasSeconds.MatchString(v.Field("until")) {
+		until = wire.Time(until.Std().Add(time.Minute - time.Millisecond))
+	}
+	return since, until, cmp.Or(sinceErr, untilErr)
+}
+
+// momentField is a datetime-local field, with its value in UTC.
+type momentField struct{ Name, Label, Value string }
+
+// Moment is the field for a time in the address or the posted form.
+func (v *visit) Moment(name, label string) momentField {
+	field := momentField{Name: name, Label: label}
+	if t, _ := v.moment(name); !t.IsZero() { // one that cannot be read is reported by the page
+		layout := "2006-01-02T15:04"
+		if hasSeconds.MatchString(v.Field(name)) {
+			layout += ":05.999"
+		}
+		field.Value = t.Std().UTC().Format(layout)
+	}
+	return field
+}
+
+func (v *visit) deliveryQuery() (q wire.DeliveryQuery, err error) {
+	q = wire.DeliveryQuery{
+		PageQuery: v.pageQuery(), Status: wire.Status(v.Field("status")), Event: v.Field("event"), EndpointID: v.Field("endpointId"),
+		EventID: v.Field("eventId"), ErrorCode: wire.ErrorCode(v.Field("errorCode")), Labels: v.Fields("label"),
+	}
+	q.Since, q.Until, err = v.period()
+	return q, err
+}
+
+func (v *visit) eventQuery() (q wire.EventQuery, err error) {
+	q = wire.EventQuery{PageQuery: v.pageQuery(), Type: v.Field("type"), Labels: v.Fields("label")}
+	q.Since, q.Until, err = v.period()
+	return q, err
+}
+
+// listPage is a list, or in its place the fault of its filters.
+type listPage[Row any] struct {
+	wire.Page[Row]
+	Problem string
+	// Unresolved is counted for the dead letter alone.
+	Unresolved int
+}
+
+func showList[Row any](v *visit, name, title string, page listPage[Row], err error) error {
+	status := http.StatusOK
+	if refusal, ok := errors.AsType[*webhook.Refusal](err); ok {
+		status, page.Problem = refusal.Status, refusal.Error()
+	} else if err != nil {
+		return err
+	}
+	return v.render(status, name, title, page)
+}
+
+// findID opens whatever has the id that was pasted: a delivery, an event, or an endpoint's deliveries.
+func (c *console) findID(v *visit, id string) error {
+	if err := webhook.CheckText("id", id, 255); err != nil {
+		return err
+	}
+	if delivery, err := c.service.Delivery(v.ctx(), v.Tenant, id); !isRefusal(err) {
+		return v.redirectUnless(err, v.Link("/deliveries/"+delivery.ID))
+	}
+	if _, err := c.service.TenantsOfEvent(v.ctx(), v.Tenant, id); !isRefusal(err) {
+		return v.redirectUnless(err, v.Link("/events/"+id))
+	}
+	if isEndpoint, err := c.service.IsEndpoint(v.ctx(), v.Tenant, id); isEndpoint || err != nil {
+		return v.redirectUnless(err, v.WithFilters("/deliveries", "endpointId", id))
+	}
+	where := "This tenant has no"
+	if v.AllTenants() {
+		where = "No tenant has a"
+	}
+	return &webhook.Refusal{Status: http.StatusNotFound, Problem: fmt.Sprintf(
+		"%s delivery, event or endpoint with the id %q. It is mistyped, was never published, or is older than the log.", where, id)}
+}
