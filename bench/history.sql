@@ -27,11 +27,15 @@ SELECT id, event_key, endpoint_key, format_id, 13, false, tenant, type FROM hist
 INSERT INTO outstanding (id, endpoint_key, finished_at, weight, attempts, tenant, type, status, error_code)
 SELECT id, endpoint_key, at + 5, 13, 1, tenant, type, 'dead_letter', 'HTTP_STATUS' FROM history WHERE dead;
 
-INSERT INTO attempts (delivery_id, started_at, finished_at, number, status_code, url, response_body, error_code, error_message)
+INSERT INTO attempts (delivery_id, started_at, finished_at, number, status_code, url, response_body, error_code, error_message, succeeded_for)
 SELECT id, at + 2, at + 5, 1, CASE WHEN dead THEN 500 ELSE 200 END, 'https://example.com/hooks', 'ok',
-    CASE WHEN dead THEN 'HTTP_STATUS' ELSE '' END, CASE WHEN dead THEN 'the receiver answered 500' ELSE '' END
+    CASE WHEN dead THEN 'HTTP_STATUS' ELSE '' END, CASE WHEN dead THEN 'the receiver answered 500' ELSE '' END, CASE WHEN NOT dead THEN endpoint_key END
 FROM history;
 
 INSERT INTO delivery_labels (label, tenant, delivery_id)
 SELECT label COLLATE "C", tenant, id FROM history, LATERAL (VALUES ('store:' || store), ('account:' || account)) labels (label)
 ORDER BY 1, 3;
+
+INSERT INTO event_labels (label, tenant, event_key)
+SELECT label COLLATE "C", tenant, event_key FROM history, LATERAL (VALUES ('store:' || store), ('account:' || account)) labels (label)
+ORDER BY 1, 2, 3;

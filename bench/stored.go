@@ -63,10 +63,42 @@ func stored() {
 		b, path := large.slowest(group.tenant, group.paths)
 		row("The slowest of %d %s | %.0f ms | %.0f ms, `%s`", len(group.paths), group.name, milliseconds(a), milliseconds(b), path)
 	}
+	const behind = 1_000_000
+	large.endpoint("tenant0", large.sink.url, wantsNoise, `"id":"held"`, `"rateLimit":1`)
+	large.flood("tenant0", behind)
+	var successes []string
+	for _, filter := range []string{"", "&endpointId=held", "&event=type.1", "&label=store:7"} {
+		successes = append(successes, "/webhooks/deliveries?status=succeeded"+filter)
+	}
+	ofOne, _ := large.slowest("tenant0", successes)
+	ofAll, _ := large.slowest("*", successes)
+	row("The slowest of 8 lists of successes, behind %s that wait | | %.0f ms", humanize.Comma(behind), milliseconds(max(ofOne, ofAll)))
+	large.cancelBesideANeighbour()
 	smallJobs, largeJobs := small.bulkRates(), large.bulkRates()
-	for i, name := range []string{"Bulk replay", "Backfill", "Retention"} {
+	for i, name := range []string{"Bulk retry", "Bulk cancel", "Bulk replay", "Backfill", "Bulk recall", "Bulk erase", "Retention"} {
 		row("%s, rows a second | %.0f | %.0f", name, smallJobs[i], largeJobs[i])
 	}
+}
+
+// timeJob returns its rows a second, from the call on.
+func (r *rig) timeJob(job func() (wire.Job, error)) float64 {
+	started, api := time.Now(), r.api("*")
+	latest := must(job())
+	await("the job", func() bool { latest = must(api.Job(ctx, latest.ID)); return latest.Status != wire.JobRunning })
+	return float64(latest.Done) / time.Since(started).Seconds()
+}
+
+func (r *rig) cancelBesideANeighbour() {
+	r.endpoint("neighbour", r.sink.url)
+	steady := load{events: 1000, rate: 100, tenant: "neighbour"}
+	before, memory, rate := r.run(steady), r.peakMB(), make(chan float64)
+	go func() {
+		rate <- r.timeJob(func() (wire.Job, error) { return r.api("tenant0").CancelAll(ctx, wire.Selection{EndpointID: "held"}) })
+	}()
+	during := r.run(steady)
+	row("Cancelling those, rows a second | | %.0f", <-rate)
+	row("Another tenant's p99, before and meanwhile | | %.0f, %.0f ms", milliseconds(before.p99), milliseconds(during.p99))
+	row("The processes' peak memory, before and after | | %d, %d MB", memory, r.peakMB())
 }
 
 type pageGroup struct {
@@ -81,7 +113,7 @@ func pageGroups() []pageGroup {
 	filters := []string{
 		"", "status=succeeded", "status=dead_letter", "status=cancelled", "status=pending", "event=type.1", "event=rare", "event=never",
 		"endpointId=old-3", "endpointId=old-19", "errorCode=HTTP_STATUS", "errorCode=TLS", "label=store:7", "label=account:70", "label=store:never",
-		"eventId=own-70000", "until=" + wire.Time(deep).String(), "since=" + wire.Time(deep).String(),
+		"unresolved=true", "eventId=own-70000", "until=" + wire.Time(deep).String(), "since=" + wire.Time(deep).String(),
 	}
 	var single, pairs []string
 	for i, filter := range filters {
@@ -92,15 +124,25 @@ func pageGroups() []pageGroup {
 			}
 		}
 	}
-	others := []string{"/webhooks/events", "/webhooks/events?" + cursor, "/webhooks/events/own-70000", "/webhooks/endpoints", "/webhooks/endpoints/old-3/deliveries", "/tenants"}
+	others := []string{
+		"/webhooks/events/own-70000", "/webhooks/endpoints", "/webhooks/endpoints?state=failing", "/webhooks/endpoints/old-3/deliveries", "/webhooks/endpoints/old-3/history", "/tenants",
+	}
+	var events []string
+	for _, eventType := range []string{"", "type.1", "rare", "never"} {
+		for _, label := range []string{"", "store:7", "account:70", "store:never"} {
+			path := "/webhooks/events?type=" + eventType + "&label=" + label
+			events = append(events, path, path+"&"+cursor, path+"&since="+wire.Time(deep).String())
+		}
+	}
 	var pages []string
-	for _, page := range []string{"/?window=7d", "/deliveries?status=succeeded", "/deliveries?id=own-70000", "/dead-letter?"} {
+	for _, page := range []string{"/?window=7d", "/deliveries?status=succeeded", "/deliveries?id=own-70000", "/dead-letter?", "/events?label=store:7"} {
 		pages = append(pages, "/console"+page, "/console"+page+"&tenant=tenant0")
 	}
 	return []pageGroup{
 		{"lists with one filter", "tenant0", append(others, single...)},
 		{"lists with two filters", "tenant0", pairs},
-		{"lists over all tenants", "*", single},
+		{"lists of events", "tenant0", events},
+		{"lists over all tenants", "*", append(single, events...)},
 		{"console pages", "", append(pages, "/console/endpoints?tenant=tenant0", "/console/endpoints/old-3?tenant=tenant0", "/console/tenants")},
 	}
 }
@@ -140,20 +182,30 @@ func (r *rig) bulkRates() []float64 {
 	for i := range 19 {
 		must(api.ToggleEndpoint(ctx, fmt.Sprint("old-", i)))
 	}
-	timed := func(start func() (wire.Job, error)) float64 {
-		started := time.Now()
-		job := must(start())
-		await("the job", func() bool { job = must(api.Job(ctx, job.ID)); return job.Status != wire.JobRunning })
-		return float64(job.Done) / time.Since(started).Seconds()
-	}
 	rows := r.number("SELECT count(*) FROM deliveries")
 	oldest := time.Now().Add(-historyDays * 24 * time.Hour)
-	stretch := time.Duration(float64(historyDays*24*time.Hour) * min(0.9, 100_000/float64(rows))) // about 100,000 rows
-	replay := timed(func() (wire.Job, error) { return api.ReplayAll(ctx, wire.Selection{}) })
+	stretch := time.Duration(float64(historyDays*24*time.Hour) * min(0.45, 100_000/float64(rows))) // about 100,000 rows
+	from := func(stretches time.Duration) wire.Time { return wire.Time(oldest.Add(stretches * stretch)) }
 	late := r.endpoint("tenant0", r.sink.url, `"events":["*"],"isActive":false`)
-	backfill := timed(func() (wire.Job, error) {
-		return api.Backfill(ctx, late.ID, wire.Backfill{Since: wire.Time(oldest.Add(stretch)), Until: wire.Time(oldest.Add(2 * stretch))})
-	})
+	var rates []float64
+	for _, job := range []func() (wire.Job, error){
+		func() (wire.Job, error) { return api.RetryAll(ctx, wire.Selection{Status: wire.DeadLetter}) },
+		func() (wire.Job, error) { return api.CancelAll(ctx, wire.Selection{Status: wire.Retrying}) },
+		func() (wire.Job, error) {
+			return api.ReplayAll(ctx, wire.Selection{Status: wire.Cancelled, ErrorCode: wire.HTTPStatus})
+		},
+		func() (wire.Job, error) {
+			return api.Backfill(ctx, late.ID, wire.Backfill{Since: from(1), Until: from(2)})
+		},
+		func() (wire.Job, error) {
+			return api.RecallAll(ctx, wire.EventSelection{Since: from(1), Until: from(2)})
+		},
+		func() (wire.Job, error) {
+			return api.EraseAll(ctx, wire.EventSelection{Since: from(1), Until: from(2)})
+		},
+	} {
+		rates = append(rates, r.timeJob(job))
+	}
 
 	for _, p := range r.senders {
 		p.Stop()
@@ -167,5 +219,5 @@ func (r *rig) bulkRates() []float64 {
 		time.Sleep(200 * time.Millisecond)
 		return r.number(fmt.Sprintf("SELECT count(*) FROM (SELECT 1 FROM events WHERE tenant = 'tenant0' AND key < '%s' LIMIT %d) e", cutoff, old)) < old/20
 	})
-	return []float64{replay, backfill, float64(old) / time.Since(started).Seconds()}
+	return append(rates, float64(old)/time.Since(started).Seconds())
 }

@@ -187,9 +187,10 @@ func TestTheEncryptionKeyIsCheckedAndCanBeRotated(t *testing.T) {
 	require.ErrorContains(t, d.Start(), "RECAPITO_ENCRYPTION_KEY")
 	output, code := runToEnd(t, d.stack, d.Settings.With(stack.Settings{"DECRYPTION_KEYS": stack.EncryptionKey}), "reseal")
 	require.Zero(t, code, output)
-	require.Contains(t, output, "Resealed 2")
+	require.Contains(t, output, "Resealed 3")
 
 	require.NoError(t, d.Start())
+	require.Len(t, all(t, tn.History(t.Context(), endpoint.ID)), 1)
 	tn.send()
 	require.Equal(t, "value", s.await(1)[0].Header.Get("X-A"))
 	require.NoError(t, verifies(s.got()[0], endpoint.Secret))

@@ -62,8 +62,9 @@ const (
 
 // Skip is an endpoint that an event passed by.
 type Skip struct {
-	EndpointID string     `json:"endpointId"`
-	Reason     SkipReason `json:"reason" enum:"type,endpoint_off,filter,filter_error"`
+	EndpointID      string     `json:"endpointId"`
+	EndpointDeleted bool       `json:"endpointDeleted,omitzero" doc:"It has been deleted since."`
+	Reason          SkipReason `json:"reason" enum:"type,endpoint_off,filter,filter_error"`
 }
 
 // EventQuery filters the list of events.

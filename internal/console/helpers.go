@@ -41,7 +41,7 @@ var helpers = template.FuncMap{
 	"percent":    func(share *float64) string { return humanize.FtoaWithDigits(100**share, 1) + "%" },
 	"millis":     millis,
 	"ms":         func(n *int) string { return millis(int64(*n)) },
-	"clock":      func(t wire.Time) string { return t.Std().UTC().Format("2 Jan 15:04:05 UTC") },
+	"clock":      func(t wire.Time) string { return t.Std().UTC().Format("2 Jan 2006 15:04:05 UTC") },
 	"ago":        func(t wire.Time) string { return humanize.Time(t.Std()) },
 	"words":      func(code any) string { return sentence(strings.ReplaceAll(fmt.Sprint(code), "_", " ")) },
 	"why":        func(wait *wire.Wait) string { return waitReasons[*wait] },

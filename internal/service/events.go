@@ -108,7 +108,7 @@ func (s *Service) skipped(ctx context.Context, event *webhook.Event, deliveries 
 		// Without its data, only a delivery shows that the filter let the event through.
 		passed := event.IsErased() && reason == wire.SkipFilter && slices.ContainsFunc(deliveries, func(d wire.DeliveryRef) bool { return d.EndpointID == endpoint.ID })
 		if reason != "" && !passed {
-			skips = append(skips, wire.Skip{EndpointID: endpoint.ID, Reason: reason})
+			skips = append(skips, wire.Skip{EndpointID: endpoint.ID, EndpointDeleted: endpoint.Deleted, Reason: reason})
 		}
 	}
 	return skips, nil

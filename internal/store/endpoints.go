@@ -153,7 +153,7 @@ func (s *RunQueue) SwitchOff(ctx context.Context, judged *webhook.Endpoint, reas
 func (s *Config) saveEndpoint(ctx context.Context, run db.Runner, e *webhook.Endpoint, before webhook.Snapshot, by webhook.Author) error {
 	e.Version++
 	e.UpdatedAt = time.Now()
-	if err := addToHistory(ctx, run, e, before, by); err != nil {
+	if err := s.addToHistory(ctx, run, e, before, by); err != nil {
 		return err
 	}
 	var sealed any

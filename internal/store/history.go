@@ -2,8 +2,8 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -13,19 +13,37 @@ import (
 	"github.com/recapito-dev/recapito/wire"
 )
 
+// storedChange is sealed, as the settings that it repeats are.
+type storedChange struct {
+	Change wire.Change `json:"change"`
+	// Before is which events the endpoint wanted until then.
+	Before webhook.Subscription `json:"before"`
+}
+
 // addToHistory must follow touchTenant. It adds nothing for an edit that changed nothing.
-func addToHistory(ctx context.Context, run db.Runner, e *webhook.Endpoint, before webhook.Snapshot, by webhook.Author) error {
+func (s *Config) addToHistory(ctx context.Context, run db.Runner, e *webhook.Endpoint, before webhook.Snapshot, by webhook.Author) error {
 	change, err := before.ChangeTo(e, by)
 	if err != nil || len(change.Fields) == 0 && !e.Deleted {
 		return err
 	}
-	encoded, changeErr := json.Marshal(change, webhook.Verbatim)
-	subscription, subscriptionErr := json.Marshal(before.Subscription, webhook.Verbatim)
-	if err := errors.Join(changeErr, subscriptionErr); err != nil {
+	document, err := json.Marshal(storedChange{change, before.Subscription}, webhook.Verbatim)
+	if err != nil {
 		return fmt.Errorf("encode the endpoint's change: %w", err)
 	}
-	return run(ctx, db.Query("INSERT INTO endpoint_changes (endpoint_key, revision, change, subscription) VALUES ($1, (SELECT revision FROM tenants WHERE id = $2), $3, $4)",
-		e.Key, e.Tenant, encoded, subscription))
+	return run(ctx, db.Query("INSERT INTO endpoint_changes (tenant, revision, endpoint_key, sealed) VALUES ($1, (SELECT revision FROM tenants WHERE id = $1), $2, $3)",
+		e.Tenant, e.Key, s.sealer.Seal(e.Tenant, document)))
+}
+
+// openChange reports false for a damaged row, which must not hide the others.
+func (s *Config) openChange(tenant string, sealed []byte) (stored storedChange, ok bool) {
+	document, err := s.sealer.Open(tenant, sealed)
+	if err == nil {
+		err = json.Unmarshal(document, &stored, webhook.Verbatim)
+	}
+	if err != nil {
+		slog.Error("an entry of an endpoint's history cannot be read, and is left out", "tenant", tenant, "error", err)
+	}
+	return stored, err == nil
 }
 
 // Change is an entry of an endpoint's history, with its place there.
@@ -36,24 +54,28 @@ type Change struct {
 
 // History lists an endpoint's changes from before a revision, newest first.
 func (s *Config) History(ctx context.Context, endpoint webhook.ID, before int64, limit int) (changes []Change, err error) {
-	err = s.db.Read(ctx, "read an endpoint's history", db.Query("SELECT revision, change FROM endpoint_changes WHERE endpoint_key = $1 AND revision < $2 ORDER BY revision DESC LIMIT $3",
-		endpoint, before, limit).Each(func(scan db.Scanner) error {
-		var change Change
-		var encoded []byte
-		if err := scan(&change.Revision, &encoded); err != nil {
-			return err
-		}
-		err := json.Unmarshal(encoded, &change.Change, webhook.Verbatim)
-		changes = append(changes, change)
-		return err
-	}))
+	err = s.db.Read(ctx, "read an endpoint's history", db.Query(
+		"SELECT tenant, revision, sealed FROM endpoint_changes WHERE endpoint_key = $1 AND revision < $2 ORDER BY revision DESC LIMIT $3", endpoint, before, limit).
+		Each(func(scan db.Scanner) error {
+			var tenant string
+			var revision int64
+			var sealed []byte
+			if err := scan(&tenant, &revision, &sealed); err != nil {
+				return err
+			}
+			if stored, ok := s.openChange(tenant, sealed); ok {
+				changes = append(changes, Change{stored.Change, revision})
+			}
+			return nil
+		}))
 	return changes, err
 }
 
 // PastEndpoint is an endpoint as an event found it.
 type PastEndpoint struct {
-	Key webhook.ID
-	ID  string
+	Key     webhook.ID
+	ID      string
+	Deleted bool // since
 	webhook.Subscription
 }
 
@@ -63,14 +85,15 @@ func (s *Config) EndpointsAt(ctx context.Context, event *webhook.Event) (endpoin
 	if err != nil {
 		return nil, err
 	}
-	err = s.db.Read(ctx, "read a tenant's past endpoints", db.Query(`SELECT e.key, e.id,
-			(SELECT subscription FROM endpoint_changes c WHERE c.endpoint_key = e.key AND c.revision > $2 ORDER BY c.revision LIMIT 1)
+	err = s.db.Read(ctx, "read a tenant's past endpoints", db.Query(`SELECT e.key, e.id, e.sealed IS NULL,
+			(SELECT sealed FROM endpoint_changes c WHERE c.endpoint_key = e.key AND c.revision > $2 ORDER BY c.revision LIMIT 1)
 		FROM endpoints e WHERE e.tenant = $1 ORDER BY e.key`, event.Tenant, event.Revision).Each(func(scan db.Scanner) error {
 		var e PastEndpoint
-		var encoded []byte
-		err := scan(&e.Key, &e.ID, &encoded)
-		if current := tenant.ByKey[e.Key]; err == nil && encoded != nil {
-			err = json.Unmarshal(encoded, &e.Subscription, webhook.Verbatim)
+		var sealed []byte
+		err := scan(&e.Key, &e.ID, &e.Deleted, &sealed)
+		if current := tenant.ByKey[e.Key]; err == nil && sealed != nil {
+			stored, _ := s.openChange(event.Tenant, sealed)
+			e.Subscription = stored.Before
 		} else if current != nil {
 			e.Subscription = current.Subscription()
 		}

@@ -47,7 +47,7 @@ func (s *Config) Reseal(ctx context.Context) (count int, err error) {
 		tenant, name string
 		sealed       []byte
 	}
-	for _, table := range []struct{ name, column string }{{"endpoints", "id"}, {"secrets", "name"}} {
+	for _, table := range []struct{ name, column string }{{"endpoints", "id"}, {"secrets", "name"}, {"endpoint_changes", "revision"}} {
 		var stale []sealedValue
 		err := s.db.Browse(ctx, "reseal secrets", db.Query("SELECT tenant, "+table.column+", sealed FROM "+table.name+" WHERE substr(sealed, 1, 4) <> $1", s.sealer.Current()).
 			Each(func(scan db.Scanner) error {

@@ -1,12 +1,15 @@
 // Every page works without this file. It adds local times, confirmations and copying.
 "use strict";
 
-const localTime = new Intl.DateTimeFormat(undefined, {
-  day: "numeric", month: "short", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23",
-});
+const timeParts = { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
+const localTime = new Intl.DateTimeFormat(undefined, timeParts);
+const timeWithYear = new Intl.DateTimeFormat(undefined, { ...timeParts, year: "numeric" });
 
 function enhance(part) {
-  for (const time of part.querySelectorAll("time")) time.textContent = localTime.format(new Date(time.dateTime));
+  for (const time of part.querySelectorAll("time")) {
+    const date = new Date(time.dateTime);
+    time.textContent = (date.getFullYear() === new Date().getFullYear() ? localTime : timeWithYear).format(date);
+  }
   for (const button of part.querySelectorAll("[data-copy]")) button.hidden = !navigator.clipboard;
 }
 

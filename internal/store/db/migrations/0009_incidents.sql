@@ -15,12 +15,13 @@ ALTER TABLE deployment ADD COLUMN failing_after bigint NOT NULL DEFAULT 0;
 ALTER TABLE tenants ADD COLUMN revision bigint NOT NULL DEFAULT 0;
 
 CREATE TABLE endpoint_changes (
-    endpoint_key uuid NOT NULL,
+    tenant       {{name}} NOT NULL,
     revision     bigint NOT NULL, -- the tenant's, after the change
-    change       bytea NOT NULL, -- JSON, with credentials masked
-    subscription bytea NOT NULL, -- JSON: which events it wanted before the change
-    PRIMARY KEY (endpoint_key, revision)
+    endpoint_key uuid NOT NULL,
+    sealed       bytea NOT NULL,
+    PRIMARY KEY (tenant, revision)
 );
+CREATE INDEX changes_by_endpoint ON endpoint_changes (endpoint_key, revision);
 
 ALTER TABLE events ADD COLUMN revision bigint NOT NULL DEFAULT 0;
 ALTER TABLE events ADD COLUMN recalled_at bigint;
