@@ -9,12 +9,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/recapito-dev/recapito/internal/admission"
 	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/wire"
 )
 
 const (
@@ -82,7 +85,28 @@ func decodeBody(c *call, target any) (release func(), err error) {
 	if len(bytes.TrimSpace(body)) == 0 {
 		body = []byte("{}")
 	}
-	return release, webhook.Decode(body, target)
+	if err := webhook.Decode(body, target); err != nil {
+		return release, err
+	}
+	switch target.(type) {
+	case *wire.Selection, *wire.EventSelection:
+		return release, refuseEmptyFilters(body)
+	}
+	return release, nil
+}
+
+// refuseEmptyFilters keeps a caller's unset variable from widening a selection to everything.
+func refuseEmptyFilters(selection []byte) error {
+	var filters map[string]jsontext.Value
+	if err := webhook.Decode(selection, &filters); err != nil {
+		return err
+	}
+	for name, value := range filters {
+		if len(bytes.Trim(value, "\"[] \t\r\n")) == 0 {
+			return webhook.Invalid(name, "is empty; give it a value, or leave it out to take all")
+		}
+	}
+	return nil
 }
 
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}

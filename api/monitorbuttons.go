@@ -9,11 +9,11 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/labstack/echo/v4"
 
-	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -23,6 +23,9 @@ var button = regexp.MustCompile(`^` + queuePath + `/(pending|retry|archived)_tas
 
 var errButtonRefused = webhook.Conflict("", "Recapito's database decides what is sent, so it would undo this. "+
 	"Use the console, or POST /webhooks/deliveries/retry, /replay or /cancel with the filters of the log")
+
+// countedAtHeader has the time of the count that the page's user has agreed to.
+const countedAtHeader = "X-Counted-At"
 
 // tabAction is what a button does, and which deliveries its tab has.
 type tabAction struct {
@@ -57,10 +60,13 @@ func (m *monitor) press(c echo.Context) error {
 	verb, all := strings.CutSuffix(name, "_all")
 	verb, ticked := strings.CutPrefix(verb, "batch_")
 	switch action, known := tabActions[verb+" "+tab]; {
-	case !known, all && action.kind == wire.CancelJob: // asynqmon asks no question, and that would cancel for every tenant
+	case !known:
 		return errButtonRefused
+	case all && action.kind == wire.CancelJob:
+		return webhook.Conflict("", "that would cancel every tenant's deliveries. Choose them in the console, or with POST /webhooks/deliveries/cancel")
 	case all:
-		job, err := m.service.Bulk(request.Context(), webhook.AllTenants, action.kind, wire.Selection{Status: action.status}, service.AtOnce)
+		countedAt, _ := time.Parse(time.RFC3339, request.Header.Get(countedAtHeader)) // only the page sends one
+		job, err := m.service.BulkAsCounted(request.Context(), action.kind, action.status, countedAt)
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/queue"
+	"github.com/recapito-dev/recapito/wire"
 )
 
 // asynq counts tasks, and a task is many attempts, or only stands for a row. So the figures in
@@ -56,11 +57,12 @@ type (
 		Rest    jsontext.Value `json:",embed"`
 	}
 	workloadAnswer struct {
-		Waiting     int  `json:"waiting"`
-		Retrying    int  `json:"retrying"`
-		DeadLetters int  `json:"deadLetters"`
-		Tasks       int  `json:"tasks"`
-		Paused      bool `json:"paused"`
+		Waiting     int       `json:"waiting"`
+		Retrying    int       `json:"retrying"`
+		DeadLetters int       `json:"deadLetters"`
+		Tasks       int       `json:"tasks"`
+		Paused      bool      `json:"paused"`
+		CountedAt   wire.Time `json:"countedAt"`
 	}
 )
 
@@ -131,11 +133,11 @@ func (m *monitor) countAttempts(ctx context.Context, daysBack int, counts ...*at
 }
 
 func (m *monitor) workload(c echo.Context) error {
-	ctx := c.Request().Context()
+	ctx, now := c.Request().Context(), wire.Time(time.Now())
 	rows, rowsErr := m.service.Workload(ctx)
 	tasks, tasksErr := m.queue.CountTasks(ctx)
 	if err := cmp.Or(rowsErr, tasksErr); err != nil {
 		return err
 	}
-	return writeJSON(c, http.StatusOK, workloadAnswer{rows.Waiting, rows.Retrying, rows.Unresolved, tasks, rows.Paused})
+	return writeJSON(c, http.StatusOK, workloadAnswer{rows.Waiting, rows.Retrying, rows.Unresolved, tasks, rows.Paused, now})
 }

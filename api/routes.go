@@ -53,7 +53,9 @@ func (s *Server) routes() []route {
 		{post, "/webhooks/endpoints/:id/rotate-secret", manager, 200, "Rotate the signing secret", withCaller(do.RotateSecret)},
 		{remove, "/webhooks/endpoints/:id/previous-secret", manager, 204, "End a rotation's overlap early", silentWithCaller(do.EndOverlap)},
 		{post, "/webhooks/endpoints/:id/dry-run", reader, 200, "Show what an event would cause, without sending it", documentedAs[wire.DryRunEvent](handle(s.dryRun))},
-		{post, "/webhooks/endpoints/:id/backfill", manager, 202, "Deliver the past events that it never got", withBoth(do.Backfill)},
+		{post, "/webhooks/endpoints/:id/backfill", manager, 202, "Deliver the past events that it never got", handle(func(c *call, in wire.Backfill) (wire.Job, error) {
+			return do.Backfill(c.ctx(), c.tenant, c.id, in, service.AtOnce)
+		})},
 		{post, "/webhooks/endpoints/:id/recover", manager, 202, "Send what an outage held back, under the same ids", handle(func(c *call, in wire.Recovery) (wire.Job, error) {
 			return do.Recover(c.ctx(), c.tenant, c.id, in, service.AtOnce)
 		})},

@@ -83,6 +83,7 @@ func TestFromAnEmptyConsoleToAMendedWebhook(t *testing.T) {
 	b.shoot("dead-letter")
 	b.press("Replay all")
 	b.sees("Replay 1 delivery?")
+	b.sees("dead_letter")
 	b.shoot("confirm")
 	b.press("Yes, replay 1")
 	b.sees("1 of 1")
@@ -95,6 +96,8 @@ func TestFromAnEmptyConsoleToAMendedWebhook(t *testing.T) {
 	tn.publish("order.paid", `{"total":500}`)
 	b.fill("since", time.Now().UTC().Add(-time.Hour).Format("2006-01-02T15:04"))
 	b.press("Backfill")
+	b.sees("The endpoint is switched off")
+	b.press("Yes, backfill 1")
 	b.sees("Completed")
 	b.press("Deliveries")
 	b.sees("Waiting: endpoint off")
@@ -184,7 +187,6 @@ func TestAsynqmonInABrowser(t *testing.T) {
 	rows(2)
 	b.until(`setTimeout(() => document.querySelector("[title='More Actions']").click())`)
 	b.until(`[...document.querySelectorAll("[role=menuitem]")].filter(item => item.textContent === "Run All").map(item => setTimeout(() => item.click())).length`)
-	b.sees("All archived tasks are now pending")
 	eventually(t, "five successes", func() bool { return len(tn.log(wire.DeliveryQuery{Status: wire.Succeeded})) == 5 })
 	require.Len(t, s.got(), 11)
 
@@ -198,8 +200,9 @@ func TestAsynqmonInABrowser(t *testing.T) {
 	eventually(t, "the refusal to be shown", func() bool {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		return len(b.dialogs) == 1 && strings.Contains(b.dialogs[0], "POST /webhooks/deliveries/")
+		return len(b.dialogs) == 2 && strings.Contains(b.dialogs[1], "POST /webhooks/deliveries/cancel")
 	})
+	require.Equal(t, "Send every tenant's dead letters again? There are 2.", b.dialogs[0])
 }
 
 func TestAnIncidentInABrowser(t *testing.T) {

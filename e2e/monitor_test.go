@@ -207,3 +207,34 @@ func TestPausingTheQueueHoldsEveryAttempt(t *testing.T) {
 	tn.ends(id, wire.Succeeded)
 	require.Len(t, s.got(), 1)
 }
+
+func TestAsynqmonsArchiveIsRebuiltDuringAPause(t *testing.T) {
+	t.Parallel()
+	d, s := deploy(t, nil), failingSink(t, 500)
+	tn := d.tenant(t)
+	tn.endpoint(s.URL, oneAttempt)
+	tn.endpoint(s.URL, longWait)
+	event := tn.publish("a", "1")
+	tn.inTab("archived", event.Deliveries[0].ID, 0)
+	tn.inTab("retry", event.Deliveries[1].ID, 1)
+	tn.call("POST", queueAPI+":pause", "").is(204)
+	d.Kill()
+	require.NoError(t, d.Start())
+	tn.inTab("archived", event.Deliveries[0].ID, 0)
+	eventually(t, "nothing to be pending", func() bool { return len(tn.tab("pending")) == 0 })
+	tn.call("POST", queueAPI+":resume", "").is(204)
+	tn.inTab("retry", event.Deliveries[1].ID, 1)
+}
+
+func TestAsynqmonsDeleteAllTakesWhatWasCounted(t *testing.T) {
+	t.Parallel()
+	tn := deploy(t, nil).tenant(t)
+	tn.endpoint(failingSink(t, 500).URL, oneAttempt)
+	tn.ends(tn.send(), wire.DeadLetter)
+	countedAt := gjson.Get(tn.call("GET", "/queues/api/deliveries", "").is(200).body, "countedAt").Str
+	time.Sleep(2 * time.Millisecond)
+	later := tn.ends(tn.send(), wire.DeadLetter).ID
+	require.EqualValues(t, 1, gjson.Get(tn.call("DELETE", queueAPI+"/archived_tasks:delete_all", "", "X-Counted-At", countedAt).is(200).body, "deleted").Int())
+	eventually(t, "the dismissal", func() bool { return len(tn.log(wire.DeliveryQuery{Unresolved: true})) == 1 })
+	require.Nil(t, tn.delivery(later).Resolution)
+}

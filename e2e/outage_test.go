@@ -142,18 +142,18 @@ func TestTheGuideToAnOutage(t *testing.T) {
 	run(blocks[1])
 	tn.flood(3)
 	tn.drained("orders")
-	require.Regexp(t, `^webhook.endpoint_failing: acme/orders, failing since 20.* 503 Service Unavailable.* \d waiting, \d dead letters`, slack.await(1)[0].field("text").Str)
+	require.Regexp(t, `^webhook.endpoint_failing: acme/orders. The outage began at 20.* 503 Service Unavailable.* \d waiting, \d dead letters`, slack.await(1)[0].field("text").Str)
 	require.Contains(t, run(blocks[2]), "failing")
 
 	s.status.Store(200)
-	require.Contains(t, run(blocks[3]), "Deliveries recovered: 3")
+	require.Contains(t, run(blocks[3]), "Deliveries queued again: 3")
 	require.Contains(t, slack.await(2)[1].field("text").Str, "webhook.endpoint_recovered")
 	tn.drained("orders")
 	require.Empty(t, tn.log(wire.DeliveryQuery{Unresolved: true}))
 
 	tn.patch("orders", `"isActive":false`)
 	tn.publish("order.paid", "1")
-	require.Contains(t, run(blocks[4]), "Backfilled 1 events")
+	require.Contains(t, run(blocks[4]), "Events backfilled: 1")
 	run(blocks[5])
 	require.True(t, *tn.state("orders").AutoRecover)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 
 	"github.com/recapito-dev/recapito/internal/stack"
 	"github.com/recapito-dev/recapito/wire"
@@ -66,6 +67,11 @@ func TestRecallInAllTenants(t *testing.T) {
 	everyone.call("GET", "/webhooks/events/"+id, "").refuses(409, "2 tenants")
 	require.Contains(t, signIn(first).get("/console/events/"+id).is(200).body, second.Tenant)
 	require.Equal(t, 2, must(everyone.Recall(t.Context(), id))(t).Cancelled)
+	reached := shared.tenant(t)
+	reached.endpoint(newSink(t).URL, `"id":"orders"`)
+	reached.ends(reached.send(`"id":"`+id+`"`), wire.Succeeded)
+	require.JSONEq(t, `[{"tenantId":"`+reached.Tenant+`","deliveredTo":["orders"],"inFlightTo":[]}]`,
+		gjson.Get(everyone.call("POST", "/webhooks/events/"+id+"/recall", "").body, "tenants").Raw)
 	listed := all(t, everyone.FindEvents(t.Context(), wire.EventQuery{Type: first.Tenant, PageQuery: wire.PageQuery{Limit: 1}}))
 	require.Equal(t, []string{second.Tenant, first.Tenant}, []string{listed[0].TenantID, listed[1].TenantID})
 	everyone.call("POST", "/webhooks/events/recall", `{"dryRun":true,"label":[]}`).refuses(400, "empty")
@@ -194,4 +200,46 @@ func TestErasingHoldsAgainstReplaysAndABackfillAtTheSameMoment(t *testing.T) {
 	}
 	require.Empty(t, tn.log(wire.DeliveryQuery{Labels: []string{"user:u1"}}))
 	require.Empty(t, all(t, tn.FindEvents(t.Context(), wire.EventQuery{Labels: []string{"user:u1"}})))
+}
+
+func TestErasingByLabelLeavesNoTraceAndStopsNoOperatorsNotice(t *testing.T) {
+	t.Parallel()
+	const private = "Zq7xK2mW9"
+	d := deploy(t, stack.Settings{"OPERATOR_TENANT": "ops", "FAILING_AFTER": "200ms"})
+	tn, notices, outages := d.tenant(t), failingSink(t, 503), newSink(t)
+	ops := tn.as(tn.Key, "ops")
+	notHTTP := newSink(t, func(w http.ResponseWriter, h hit) {
+		if conn, _, err := http.NewResponseController(w).Hijack(); assert.NoError(t, err) {
+			fmt.Fprintf(conn, "error:%s\r\n\r\n", h.field("data").Str)
+			conn.Close()
+		}
+	})
+	tn.endpoint(notHTTP.URL, oneAttempt)
+	tn.endpoint(outages.URL, wantsOutages)
+	tn.endpoint(notices.URL, `"events":["webhook.dead_letter"]`, longWait)
+	ops.endpoint(notices.URL, `"events":["webhook.dead_letter"]`, longWait)
+	id := tn.publish("a", `"`+private+`"`, `"labels":{"user":"`+private+`"}`).Deliveries[0].ID
+	require.Contains(t, *tn.ends(id, wire.DeadLetter).ErrorMessage, private)
+	notices.await(2)
+	outages.await(2)
+
+	selection := wire.EventSelection{Labels: []string{"user:" + private}, DryRun: true}
+	require.Equal(t, 2, must(tn.EraseAll(t.Context(), selection))(t).Count, "the event, and its dead letter's notice")
+	selection.DryRun = false
+	require.Equal(t, 2, tn.finish(tn.EraseAll(t.Context(), selection)).Done)
+	require.NotContains(t, d.tables(t), private)
+	require.Len(t, ops.log(wire.DeliveryQuery{Status: wire.Retrying}), 1)
+}
+
+func TestAnEmptyFilterWidensNoSelection(t *testing.T) {
+	term := newTerminal(t)
+	term.endpoint(failingSink(t, 500).URL, oneAttempt)
+	term.ends(term.send(), wire.DeadLetter)
+	for field, value := range map[string]string{"endpointId": `""`, "eventId": `" "`, "label": "[]"} {
+		term.call("POST", "/webhooks/deliveries/dismiss", `{"`+field+`":`+value+`}`).refuses(400, field+": is empty")
+	}
+	term.call("POST", "/webhooks/events/erase", `{"type":"","since":"2020-01-01T00:00:00Z"}`).refuses(400, "type: is empty")
+	require.Contains(t, term.run(2, "deliveries", "dismiss", "--all", "--endpoint", ""), "--endpoint is empty")
+	require.Contains(t, term.run(2, "events", "erase", "--all", "--type", "", "--since", "1h"), "--type is empty")
+	require.Contains(t, term.run(0, "deliveries", "dismiss", "--all", "--unresolved"), "dismissed: 1")
 }

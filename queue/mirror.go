@@ -44,6 +44,7 @@ type Mirror struct {
 	attempts int // since the last step
 
 	nextCheck, nextReconcile time.Time
+	paused                   bool // at the last check
 }
 
 // NewMirror returns a Mirror that does nothing until Run.
@@ -93,12 +94,17 @@ func (m *Mirror) Run(ctx context.Context) {
 	})
 }
 
-// check compares the tabs with the rows from time to time, and at once if Redis has been emptied.
+// check compares the tabs with the rows from time to time, and at once if Redis has been emptied, or a pause has begun or ended.
 func (m *Mirror) check(ctx context.Context, now time.Time) error {
 	if now.Before(m.nextCheck) {
 		return nil
 	}
 	m.nextCheck = now.Add(time.Second)
+	if paused, err := m.queue.redis.Exists(ctx, pausedKey).Result(); err != nil {
+		return failed("read the pause", err)
+	} else if m.paused != (paused > 0) {
+		m.paused, m.nextReconcile = paused > 0, time.Time{}
+	}
 	emptied, err := m.queue.list(ctx)
 	if emptied {
 		slog.Warn("Redis has been emptied; the queue is being rebuilt from the database")
@@ -153,7 +159,7 @@ func (m *Mirror) refresh(ctx context.Context, deliveries []webhook.ID) error {
 	if _, err := pipe.Exec(ctx); err != nil {
 		return failed("count tasks", err)
 	}
-	if pending.Val() > idleStep { // paused, or short of workers
+	if pending.Val() > idleStep && !m.paused { // short of workers
 		m.Note(deliveries, 0)
 		loop.Sleep(ctx, 4*tabsPause)
 		return nil
@@ -173,15 +179,39 @@ func (m *Mirror) refresh(ctx context.Context, deliveries []webhook.ID) error {
 			m.Note([]webhook.ID{id}, 0)
 		case state != "" && !hasOwnTask(row):
 			m.queue.DropTask(id.String())
+		case m.paused:
+			err = m.placeUnworked(ctx, id, state, row)
 		case state == "retry" || state == "archived":
 			_ = m.queue.inspector.RunTask(Name, id.String()) // fails only if the task has just begun to run by itself
 		case state == "" && hasOwnTask(row) && (row.Status == wire.DeadLetter || room > 0):
 			room--
-			task := protocol.Task{ID: id, Attempts: []protocol.TaskAttempt{{AttemptID: protocol.AttemptID{Delivery: id}}}}
-			if err := m.queue.enqueue(ctx, failedType, task); err != nil {
+			err = m.enqueue(ctx, id)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Mirror) enqueue(ctx context.Context, id webhook.ID) error {
+	return m.queue.enqueue(ctx, failedType, protocol.Task{ID: id, Attempts: []protocol.TaskAttempt{{AttemptID: protocol.AttemptID{Delivery: id}}}})
+}
+
+// placeUnworked is for a pause, when no worker moves a task to its tab. asynq lets a task be archived from outside,
+// but not put in Retry, so a retry that is not there has no task until the pause ends.
+func (m *Mirror) placeUnworked(ctx context.Context, id webhook.ID, state string, row protocol.DeliveryState) error {
+	switch {
+	case !hasOwnTask(row):
+	case row.Status == wire.Retrying && state != "" && state != "retry":
+		m.queue.DropTask(id.String())
+	case row.Status == wire.DeadLetter && state != "archived":
+		if state == "" {
+			if err := m.enqueue(ctx, id); err != nil {
 				return err
 			}
 		}
+		_ = m.queue.inspector.ArchiveTask(Name, id.String()) // fails only if the pause has just ended, and a worker has the task
 	}
 	return nil
 }

@@ -126,5 +126,8 @@ type DeliveryQuery struct {
 
 // Selection chooses what q lists, for a bulk call.
 func (q DeliveryQuery) Selection() Selection {
-	return Selection{Status: q.Status, Event: q.Event, EndpointID: q.EndpointID, EventID: q.EventID, ErrorCode: q.ErrorCode, Labels: q.Labels, Since: q.Since, Until: q.Until}
+	return Selection{
+		Status: q.Status, Event: q.Event, EndpointID: q.EndpointID, EventID: q.EventID, ErrorCode: q.ErrorCode, Labels: q.Labels,
+		Since: q.Since, Until: q.Until, Unresolved: q.Unresolved,
+	}
 }

@@ -81,4 +81,12 @@ type Recall struct {
 	Cancelled   int      `json:"cancelled" doc:"Unfinished deliveries that this call cancelled."`
 	DeliveredTo []string `json:"deliveredTo" doc:"The endpoints that already got the event."`
 	InFlightTo  []string `json:"inFlightTo" doc:"The endpoints with an attempt under way, which may still succeed."`
+	Tenants     []Reach  `json:"tenants,omitzero" doc:"Over all tenants: the same two lists for each tenant that has any."`
+}
+
+// Reach is how far a recalled event got in one tenant.
+type Reach struct {
+	TenantID    string   `json:"tenantId"`
+	DeliveredTo []string `json:"deliveredTo"`
+	InFlightTo  []string `json:"inFlightTo"`
 }

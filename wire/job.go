@@ -10,6 +10,7 @@ type Selection struct {
 	Labels     []string  `json:"label,omitzero" doc:"Each is name:value, and all must match."`
 	Since      Time      `json:"since,omitzero" doc:"Created at or after this."`
 	Until      Time      `json:"until,omitzero" doc:"Created at or before this."`
+	Unresolved bool      `json:"unresolved,omitzero" doc:"Only the dead letters that still need someone."`
 	DryRun     bool      `json:"dryRun,omitzero" doc:"Only count them."`
 }
 
@@ -30,8 +31,9 @@ type Recovery struct {
 
 // Backfill chooses the past events to offer to an endpoint.
 type Backfill struct {
-	Since Time `json:"since"`
-	Until Time `json:"until,omitzero" doc:"By default, now."`
+	Since  Time `json:"since"`
+	Until  Time `json:"until,omitzero" doc:"By default, now."`
+	DryRun bool `json:"dryRun,omitzero" doc:"Only count them, before the endpoint's filter is applied."`
 }
 
 // JobStatus is where a job stands.

@@ -16,8 +16,14 @@ type oneOrAll struct {
 	DryRun bool   `help:"With --all, only count them."`
 }
 
-func (o oneOrAll) check(filter any) error {
-	if o.All == (o.ID != "") || !o.All && (o.DryRun || !reflect.ValueOf(filter).IsZero()) {
+func (o oneOrAll) check(s *Session, filter any) error {
+	if s.emptyFlag != "" { // an unset shell variable must not widen the selection
+		return UsageError("--" + s.emptyFlag + " is empty; give it a value, or leave it out")
+	}
+	if o.DryRun && !o.All {
+		return UsageError("--dry-run needs --all")
+	}
+	if o.All == (o.ID != "") || !o.All && !reflect.ValueOf(filter).IsZero() {
 		return UsageError("give either an id alone, or --all with any filters")
 	}
 	return nil
@@ -28,22 +34,48 @@ type deliveryAction struct {
 	logFilter
 }
 
+// resend is an action that sends a delivery again.
+type resend struct {
+	deliveryAction
+	Again bool `help:"Send it even if it has been replayed."`
+}
+
 type (
-	retry   struct{ deliveryAction }
-	replay  struct{ deliveryAction }
+	retry   struct{ resend }
+	replay  struct{ resend }
 	cancel  struct{ deliveryAction }
 	dismiss struct{ deliveryAction }
 )
 
-func (c *retry) Run(s *Session) error  { return c.run(s, s.api.Retry, s.api.RetryAll, "retried") }
-func (c *replay) Run(s *Session) error { return c.run(s, s.api.Replay, s.api.ReplayAll, "replayed") }
+// unlessReplayed wraps the call for one delivery.
+func (c *resend) unlessReplayed(s *Session, send oneCall) oneCall {
+	return func(ctx context.Context, id string) (wire.Delivery, error) {
+		if !c.Again {
+			if d, err := s.api.Delivery(ctx, id); err == nil && d.ReplayedAs != nil { // any other error is the call's to report
+				return d, fmt.Errorf("it has already been replayed, as %s; add --again to send it once more", *d.ReplayedAs)
+			}
+		}
+		return send(ctx, id)
+	}
+}
+
+type oneCall func(ctx context.Context, id string) (wire.Delivery, error)
+
+func (c *retry) Run(s *Session) error {
+	return c.run(s, c.unlessReplayed(s, s.api.Retry), s.api.RetryAll, "retried")
+}
+
+func (c *replay) Run(s *Session) error {
+	return c.run(s, c.unlessReplayed(s, s.api.Replay), s.api.ReplayAll, "replayed")
+}
+
 func (c *cancel) Run(s *Session) error { return c.run(s, s.api.Cancel, s.api.CancelAll, "cancelled") }
 func (c *dismiss) Run(s *Session) error {
 	return c.run(s, s.api.Dismiss, s.api.DismissAll, "dismissed")
 }
 
-func (c *deliveryAction) run(s *Session, one func(context.Context, string) (wire.Delivery, error), all func(context.Context, wire.Selection) (wire.Job, error), done string) error {
-	if err := c.check(c.logFilter); err != nil {
+func (c *deliveryAction) run(s *Session, one oneCall, all func(context.Context, wire.Selection) (wire.Job, error), done string) error {
+	if err := c.check(s, c.logFilter); err != nil {
 		return err
 	}
 	if !c.All {
@@ -76,5 +108,10 @@ func followJob(s *Session, job wire.Job, err error, summary string) error {
 	if job.Status == wire.JobStopped {
 		return fmt.Errorf("the job was stopped after %d of %d", job.Done, job.Count)
 	}
-	return show(s, job, err, func(job wire.Job) [][]string { return [][]string{{fmt.Sprintf(summary, job.Count)}} })
+	return show(s, job, err, func(job wire.Job) [][]string {
+		if job.Kind == wire.RetryJob && job.Count == 0 {
+			summary += ". A dead letter under the fire profile can only be replayed."
+		}
+		return [][]string{{fmt.Sprintf(summary, job.Count)}}
+	})
 }

@@ -9,7 +9,10 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
+
+	"github.com/alecthomas/kong"
 
 	"github.com/recapito-dev/recapito/client"
 	"github.com/recapito-dev/recapito/internal/app"
@@ -65,10 +68,18 @@ type Session struct {
 	ctx  context.Context //nolint:containedctx // it lives for one command
 	api  *client.Client
 	json bool
+	// emptyFlag is a flag that was given with an empty value, if any was.
+	emptyFlag string
 }
 
 // ProvideSession gives kong the Session that the commands' Run methods take.
-func (c *Connection) ProvideSession(ctx context.Context) (*Session, error) {
+func (c *Connection) ProvideSession(ctx context.Context, parsed *kong.Context) (*Session, error) {
 	api, err := c.client()
-	return &Session{ctx: ctx, api: api, json: c.JSON}, err
+	s := &Session{ctx: ctx, api: api, json: c.JSON}
+	for _, step := range parsed.Path {
+		if flag := step.Flag; flag != nil && flag.Target.Kind() == reflect.String && strings.TrimSpace(flag.Target.String()) == "" {
+			s.emptyFlag = flag.Name
+		}
+	}
+	return s, err
 }

@@ -43,11 +43,12 @@ type deliveryArgument struct {
 }
 
 type logFilter struct {
-	Status    string `help:"pending, retrying, succeeded, dead_letter or cancelled."`
-	Endpoint  string `placeholder:"ID" help:"Only this endpoint's."`
-	Event     string `placeholder:"TYPE" help:"Only this type of event."`
-	EventID   string `placeholder:"ID" help:"Only this event's."`
-	ErrorCode string `placeholder:"CODE" help:"Only those whose last attempt failed so, such as TIMEOUT."`
+	Status     string `help:"pending, retrying, succeeded, dead_letter or cancelled."`
+	Endpoint   string `placeholder:"ID" help:"Only this endpoint's."`
+	Event      string `placeholder:"TYPE" help:"Only this type of event."`
+	EventID    string `placeholder:"ID" help:"Only this event's."`
+	ErrorCode  string `placeholder:"CODE" help:"Only those whose last attempt failed so, such as TIMEOUT."`
+	Unresolved bool   `help:"Only the dead letters that still need someone."`
 	commonFilter
 }
 
@@ -72,7 +73,7 @@ func (f commonFilter) labels() (labels []string) {
 func (f logFilter) query() wire.DeliveryQuery {
 	return wire.DeliveryQuery{
 		PageQuery: wire.PageQuery{Limit: maxPage}, Status: wire.Status(f.Status), Event: f.Event, EndpointID: f.Endpoint, EventID: f.EventID,
-		ErrorCode: wire.ErrorCode(f.ErrorCode), Labels: f.labels(), Since: wire.Time(f.Since), Until: wire.Time(f.Until),
+		ErrorCode: wire.ErrorCode(f.ErrorCode), Labels: f.labels(), Since: wire.Time(f.Since), Until: wire.Time(f.Until), Unresolved: f.Unresolved,
 	}
 }
 
@@ -80,7 +81,6 @@ type (
 	showDelivery   struct{ deliveryArgument }
 	listDeliveries struct {
 		logFilter
-		Unresolved bool `help:"Only the dead letters that still need someone."`
 		rowLimit
 	}
 )
@@ -117,7 +117,7 @@ func statusCell(d wire.Delivery) string {
 
 func (c *listDeliveries) Run(s *Session) error {
 	q := c.query()
-	q.PageQuery, q.Unresolved = c.page(), c.Unresolved
+	q.PageQuery = c.page()
 	return list(s, s.api.Deliveries(s.ctx, q), int(c.Limit), "No deliveries match.", deliveryHeader, deliveryCells)
 }
 

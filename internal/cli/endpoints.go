@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/recapito-dev/recapito/internal/loop"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -18,7 +20,7 @@ type Endpoints struct {
 	Show     showEndpoint    `cmd:"" help:"Show an endpoint."`
 	Edit     editEndpoint    `cmd:"" help:"Change an endpoint."`
 	Toggle   toggleEndpoint  `cmd:"" help:"Switch an endpoint on or off."`
-	Test     testEndpoint    `cmd:"" help:"Send it a webhook.test event."`
+	Test     testEndpoint    `cmd:"" help:"Send it a webhook.test event, and show the outcome."`
 	Rotate   rotateSecret    `cmd:"" help:"Give it a new signing secret."`
 	Recover  recoverEndpoint `cmd:"" help:"Send what an outage held back, under the same ids."`
 	History  history         `cmd:"" help:"List who changed what."`
@@ -134,8 +136,9 @@ type (
 	}
 	backfill struct {
 		endpointArgument
-		Since Moment `required:"" placeholder:"TIME" help:"A time, or how long ago."`
-		Until Moment `placeholder:"TIME" help:"By default, now."`
+		Since  Moment `required:"" placeholder:"TIME" help:"A time, or how long ago."`
+		Until  Moment `placeholder:"TIME" help:"By default, now."`
+		DryRun bool   `help:"Only count them, before its filter is applied."`
 	}
 )
 
@@ -183,9 +186,24 @@ func (c *toggleEndpoint) Run(s *Session) error {
 
 func (c *testEndpoint) Run(s *Session) error {
 	accepted, err := s.api.TestEndpoint(s.ctx, c.ID)
-	return show(s, accepted, err, func(accepted wire.Accepted) [][]string {
-		return append(describeAccepted(accepted), []string{"Its outcome", "recapito deliveries show " + accepted.Deliveries[0].ID})
-	})
+	if err != nil || s.json {
+		return show(s, accepted, err, describeAccepted)
+	}
+	d, err := awaitAttempt(s, accepted.Deliveries[0].ID)
+	if err := show(s, d, err, describeDelivery); err != nil || d.ErrorMessage == nil {
+		return err
+	}
+	return fmt.Errorf("the test failed: %s", *d.ErrorMessage)
+}
+
+// awaitAttempt returns a delivery once it has had an attempt, or is held back by something.
+func awaitAttempt(s *Session, id string) (wire.Delivery, error) {
+	for deadline := time.Now().Add(time.Minute); ; {
+		d, err := s.api.Delivery(s.ctx, id)
+		if err != nil || d.Status != wire.Pending || d.WaitingFor != nil || time.Now().After(deadline) || !loop.Sleep(s.ctx, pollPause/5) {
+			return d, err
+		}
+	}
 }
 
 func (c *rotateSecret) Run(s *Session) error {
@@ -195,7 +213,15 @@ func (c *rotateSecret) Run(s *Session) error {
 
 func (c *recoverEndpoint) Run(s *Session) error {
 	job, err := s.api.Recover(s.ctx, c.ID, wire.Recovery{Since: wire.Time(c.Since), DryRun: c.DryRun})
-	return followJob(s, job, err, jobSummary("Deliveries", "recovered", c.DryRun))
+	return followJob(s, job, err, jobSummary("Deliveries", "queued again", c.DryRun)+ifOff(s, c.ID))
+}
+
+// ifOff is what to add to the summary of a job that queues deliveries for an endpoint.
+func ifOff(s *Session, id string) string {
+	if e, err := s.api.Endpoint(s.ctx, id); err == nil && e.State == wire.Off {
+		return ". The endpoint is off, so they wait until it is switched on."
+	}
+	return ""
 }
 
 func (c *history) Run(s *Session) error {
@@ -203,8 +229,8 @@ func (c *history) Run(s *Session) error {
 }
 
 func (c *backfill) Run(s *Session) error {
-	job, err := s.api.Backfill(s.ctx, c.ID, wire.Backfill{Since: wire.Time(c.Since), Until: wire.Time(c.Until)})
-	return followJob(s, job, err, "Backfilled %d events.")
+	job, err := s.api.Backfill(s.ctx, c.ID, wire.Backfill{Since: wire.Time(c.Since), Until: wire.Time(c.Until), DryRun: c.DryRun})
+	return followJob(s, job, err, jobSummary("Events", "backfilled", c.DryRun)+ifOff(s, c.ID))
 }
 
 func (c *deleteEndpoint) Run(s *Session) error {

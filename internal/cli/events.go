@@ -71,13 +71,22 @@ func (c *listEvents) Run(s *Session) error {
 
 func (c *showEvent) Run(s *Session) error {
 	event, err := s.api.Event(s.ctx, c.ID)
+	outcomes := map[string]string{}
+	if err == nil && !s.json {
+		for d, err := range s.api.Deliveries(s.ctx, wire.DeliveryQuery{PageQuery: wire.PageQuery{Limit: maxPage}, EventID: event.ID}) {
+			if err != nil {
+				return err
+			}
+			outcomes[d.ID] = statusCell(d)
+		}
+	}
 	return show(s, event, err, func(e wire.Event) [][]string {
 		rows := [][]string{
 			{"ID", e.ID}, {"Tenant", e.TenantID}, {"Type", e.Type}, {"State", eventState(e)}, {"Created", localTime(e.CreatedAt)},
 			{"Labels", string(webhook.EncodeLabels(e.Labels))}, {"Data", string(e.Data)},
 		}
 		for _, d := range e.Deliveries {
-			rows = append(rows, []string{"Delivery", d.ID + " to " + d.EndpointID})
+			rows = append(rows, []string{"Delivery", d.ID + " to " + d.EndpointID + ": " + cmp.Or(outcomes[d.ID], "a replay")})
 		}
 		for _, skip := range e.Skipped {
 			rows = append(rows, []string{"Passed by", fmt.Sprintf("%s: %s", skip.EndpointID, skip.Reason)})
@@ -92,7 +101,7 @@ func (c *eventAction) all(s *Session, start func(context.Context, wire.EventSele
 }
 
 func (c *recallEvent) Run(s *Session) error {
-	if err := c.check(c.eventFilter); err != nil {
+	if err := c.check(s, c.eventFilter); err != nil {
 		return err
 	}
 	if c.All {
@@ -100,6 +109,12 @@ func (c *recallEvent) Run(s *Session) error {
 	}
 	recall, err := s.api.Recall(s.ctx, c.ID)
 	return show(s, recall, err, func(r wire.Recall) [][]string {
+		if r.Tenants != nil {
+			r.DeliveredTo, r.InFlightTo = nil, nil
+		}
+		for _, t := range r.Tenants {
+			r.DeliveredTo, r.InFlightTo = append(r.DeliveredTo, inTenant(t.TenantID, t.DeliveredTo)...), append(r.InFlightTo, inTenant(t.TenantID, t.InFlightTo)...)
+		}
 		return [][]string{
 			{"Deliveries cancelled", strconv.Itoa(r.Cancelled)},
 			{"Already delivered to", cmp.Or(strings.Join(r.DeliveredTo, ", "), "-")},
@@ -108,8 +123,15 @@ func (c *recallEvent) Run(s *Session) error {
 	})
 }
 
+func inTenant(tenant string, endpoints []string) (names []string) {
+	for _, endpoint := range endpoints {
+		names = append(names, tenant+"/"+endpoint)
+	}
+	return names
+}
+
 func (c *eraseEvent) Run(s *Session) error {
-	if err := c.check(c.eventFilter); err != nil {
+	if err := c.check(s, c.eventFilter); err != nil {
 		return err
 	}
 	if c.All {

@@ -95,5 +95,8 @@ func (c *console) bulk(v *visit) error {
 	if err := cmp.Or(kindErr, err); err != nil {
 		return err
 	}
+	if kind == wire.ReplayJob && q.Status == "" { // as the job takes it
+		v.request.Form.Set("status", string(wire.DeadLetter))
+	}
 	return v.followJob(c.service.Bulk(v.ctx(), v.Tenant, kind, q.Selection(), service.OnConfirmation))
 }

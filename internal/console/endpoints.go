@@ -176,6 +176,7 @@ func (c *console) endOverlap(v *visit) error {
 }
 
 func (c *console) recoverEndpoint(v *visit) error {
+	v.request.Form.Set("endpointId", v.id())
 	return v.followJob(c.service.Recover(v.ctx(), v.Tenant, v.id(), wire.Recovery{}, service.OnConfirmation))
 }
 
@@ -195,7 +196,8 @@ func (c *console) history(v *visit) error {
 func (c *console) backfill(v *visit) error {
 	since, until, err := v.period()
 	if err == nil {
-		err = v.followJob(c.service.Backfill(v.ctx(), v.Tenant, v.id(), wire.Backfill{Since: since, Until: until}))
+		v.request.Form.Set("endpointId", v.id())
+		err = v.followJob(c.service.Backfill(v.ctx(), v.Tenant, v.id(), wire.Backfill{Since: since, Until: until}, service.OnConfirmation))
 	}
 	if err != nil {
 		return c.showEndpoint(v, v.id(), endpointPage{}, "backfill", err)

@@ -32,6 +32,11 @@ func (p eventPage) HasUnfinished() bool {
 	return slices.ContainsFunc(p.Outcomes, func(d wire.Delivery) bool { return d.Status.Unfinished() || d.InFlight })
 }
 
+// HasDeliveryTo reports whether the event went to an endpoint.
+func (p eventPage) HasDeliveryTo(endpointID string) bool {
+	return slices.ContainsFunc(p.Outcomes, func(d wire.Delivery) bool { return d.EndpointID == endpointID })
+}
+
 // sharedIDPage is an id that several tenants have published an event under.
 type sharedIDPage struct {
 	ID      string

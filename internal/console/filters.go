@@ -18,6 +18,32 @@ import (
 // filterNames are the parameters that narrow a list.
 var filterNames = []string{"status", "event", "type", "endpointId", "eventId", "errorCode", "label", "since", "until"}
 
+// filterLabels names them for people.
+var filterLabels = map[string]string{
+	"status": "Status", "event": "Event type", "type": "Type", "endpointId": "Endpoint", "eventId": "Event", "errorCode": "Error",
+	"label": "Label", "since": "From", "until": "To",
+}
+
+// shownFilter is a filter in force. It has a Time or a Text.
+type shownFilter struct {
+	Label, Text string
+	Time        wire.Time
+}
+
+// Filters lists those of the address.
+func (v *visit) Filters() (filters []shownFilter) {
+	for _, name := range filterNames {
+		for _, text := range v.Fields(name) {
+			filter := shownFilter{Label: filterLabels[name], Text: text}
+			if name == "since" || name == "until" {
+				filter.Time, _ = v.moment(name)
+			}
+			filters = append(filters, filter)
+		}
+	}
+	return filters
+}
+
 // Filtered reports whether the address narrows its list.
 func (v *visit) Filtered() bool {
 	return slices.ContainsFunc(filterNames, func(name string) bool { return len(v.Fields(name)) > 0 })
@@ -113,6 +139,7 @@ func showList[Row any](v *visit, name, title string, page listPage[Row], err err
 
 // findID opens whatever has the id that was pasted: a delivery, an event, or an endpoint's deliveries.
 func (c *console) findID(v *visit, id string) error {
+	id = strings.Trim(id, `"',`) // as it is copied out of JSON
 	if err := webhook.CheckText("id", id, 255); err != nil {
 		return err
 	}
@@ -124,6 +151,9 @@ func (c *console) findID(v *visit, id string) error {
 	}
 	if isEndpoint, err := c.service.IsEndpoint(v.ctx(), v.Tenant, id); isEndpoint || err != nil {
 		return v.redirectUnless(err, v.WithFilters("/deliveries", "endpointId", id))
+	}
+	if v.Caller.IsAdmin() && !v.AllTenants() {
+		return v.redirect(v.Link(strings.TrimPrefix(v.request.URL.Path, root), "tenant", webhook.AllTenants, "id", id))
 	}
 	where := "This tenant has no"
 	if v.AllTenants() {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/loop"
@@ -19,13 +20,19 @@ import (
 // busyPause is the wait for rows that another commit holds.
 const busyPause = 5 * time.Millisecond
 
-// runJobs gives one job of each tenant a step in turn, until none is left or all fail.
-func (m *Maintainer) runJobs(ctx context.Context) error {
+func (m *Maintainer) runJobs(ctx context.Context) error { return m.stepJobs(ctx, false) }
+
+// listJobs has a loop of its own, since a listing is one long step.
+func (m *Maintainer) listJobs(ctx context.Context) error { return m.stepJobs(ctx, true) }
+
+// stepJobs gives one job of each tenant a step in turn, until none is left or all fail.
+func (m *Maintainer) stepJobs(ctx context.Context, unlisted bool) error {
 	for {
 		jobs, err := m.db.Jobs.RunningJobs(ctx)
 		if err != nil {
 			return err
 		}
+		jobs = slices.DeleteFunc(jobs, func(job *store.Job) bool { return job.NeedsListing() != unlisted })
 		var failures []error
 		for _, job := range jobs {
 			if err := m.step(ctx, job); errors.Is(err, store.ErrBusy) {
@@ -59,7 +66,7 @@ func (m *Maintainer) step(ctx context.Context, job *store.Job) (err error) {
 }
 
 func (m *Maintainer) partStep(ctx context.Context, job *store.Job) (notification protocol.Notification, err error) {
-	if !job.Listed {
+	if job.NeedsListing() {
 		return notification, m.db.Jobs.ListStep(ctx, job)
 	}
 	part, err := m.db.Jobs.NextPart(ctx, job)

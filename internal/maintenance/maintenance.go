@@ -51,6 +51,7 @@ func New(db *store.Store, notify func(protocol.Notification), settings Settings)
 func (m *Maintainer) Run(ctx context.Context) {
 	var all sync.WaitGroup
 	all.Go(func() { loop.Every(ctx, pollPause, "run a job", m.runJobs) })
+	all.Go(func() { loop.Every(ctx, pollPause, "list a job's rows", m.listJobs) })
 	all.Go(func() { loop.Every(ctx, pollPause, "publish notices", m.publishNotices) })
 	all.Go(func() { loop.Every(ctx, m.retentionPause(), "remove old rows", m.removeOld) })
 	all.Go(func() { loop.Every(ctx, pollPause, "save endpoints' health", m.keepHealth) })

@@ -61,15 +61,12 @@ func (b *noticeBatch) add(ctx context.Context, notice store.Notice) error {
 	if err != nil || len(audience) == 0 {
 		return err
 	}
-	content, err := b.content(ctx, notice)
-	if err != nil || content.Data == nil {
-		return err
-	}
 	for _, tenant := range audience {
-		event := content
-		if event.Key, event.Tenant = webhook.NewID(), tenant.ID; tenant.ID != notice.Tenant {
-			event.Labels = nil // they would outlast the erasure of their tenant
+		event, err := b.content(ctx, notice, tenant.ID != notice.Tenant)
+		if err != nil || event.Data == nil {
+			return err
 		}
+		event.Key, event.Tenant = webhook.NewID(), tenant.ID
 		entry, err := service.Match(ctx, tenant, &event, b.failures)
 		if err != nil {
 			return err
@@ -95,8 +92,8 @@ func (b *noticeBatch) audience(ctx context.Context, notice store.Notice) (audien
 	return audience, nil
 }
 
-// content has no data if the notice's subject is gone.
-func (b *noticeBatch) content(ctx context.Context, notice store.Notice) (event webhook.Event, err error) {
+// content has no data if the notice's subject is gone. The operator's copy repeats nothing that a customer can erase.
+func (b *noticeBatch) content(ctx context.Context, notice store.Notice, forOperator bool) (event webhook.Event, err error) {
 	event = webhook.Event{Type: notice.Type, Data: notice.Data}
 	if endpoint := b.tenants[notice.Tenant].ByKey[notice.Subject]; notice.Type == webhook.TypeEndpointDisabled && endpoint != nil {
 		event.Data, err = json.Marshal(wire.EndpointDisabledNotice{
@@ -116,8 +113,12 @@ func (b *noticeBatch) content(ctx context.Context, notice store.Notice) (event w
 	}
 	row := rows[0]
 	d := service.ViewDelivery(row, attempts[row.ID])
-	b.subjects = append(b.subjects, store.ItemOf(row.Event))
-	event.Labels, event.NoticeOf = row.Event.Labels, row.Event.Key
+	if made := attempts[row.ID]; !forOperator {
+		b.subjects = append(b.subjects, store.ItemOf(row.Event))
+		event.Labels, event.NoticeOf = row.Event.Labels, row.Event.Key
+	} else if row.ErrorMessage == "" && len(made) > 0 {
+		d.ErrorMessage = webhook.OrNil(made[len(made)-1].Summary())
+	}
 	event.Data, err = json.Marshal(wire.DeadLetterNotice{
 		TenantID: notice.Tenant, DeliveryID: d.ID, EndpointID: d.EndpointID, EventID: d.EventID, Event: d.Event, Attempt: d.Attempt,
 		StatusCode: d.StatusCode, ErrorCode: d.ErrorCode, ErrorMessage: d.ErrorMessage,

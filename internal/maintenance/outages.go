@@ -68,7 +68,7 @@ func (m *Maintainer) changeOutage(ctx context.Context, e *webhook.Endpoint, befo
 	change.Notice = &store.Notice{Tenant: e.Tenant, Type: webhook.TypeEndpointFailing, Subject: e.Key}
 	if !next.IsOpen() {
 		if change.Notice.Type = webhook.TypeEndpointRecovered; webhook.ValueOr(e.Settings.AutoRecover, false) {
-			change.Job = store.NewJob(wire.RecoverJob, store.DeliveryFilter{Tenant: e.Tenant, Endpoints: []webhook.ID{e.Key}, FailedSince: next.Since})
+			change.Job = autoRecovery(e, next)
 		}
 	}
 	slog.Info("an endpoint's outage has begun or ended", "notice", change.Notice.Type, "tenant", e.Tenant, "endpoint", e.ID, "since", next.Since)
@@ -76,12 +76,18 @@ func (m *Maintainer) changeOutage(ctx context.Context, e *webhook.Endpoint, befo
 	return change, err
 }
 
-// lastError leaves out where a redirect pointed. That may repeat an event's data, and no erasure would find it here.
+func autoRecovery(e *webhook.Endpoint, outage webhook.Outage) *store.Job {
+	return store.NewJob(wire.RecoverJob, store.DeliveryFilter{
+		Tenant: e.Tenant, Endpoints: []webhook.ID{e.Key},
+		// A slow success from before the first failures puts the outage's start later, by at most this.
+		FailedSince: outage.Since.Add(-e.Timeout()),
+		// An event that the receiver always refuses would otherwise begin a new outage after each recovery.
+		MaxAttempts: 2 * (1 + len(e.RetryDelaysMs())),
+	})
+}
+
 func lastError(a webhook.Attempt) wire.LastError {
-	if a.Location != "" {
-		a.ErrorMessage = "the receiver answered with a redirect, and redirects are not followed"
-	}
-	return wire.LastError{StatusCode: webhook.OrNil(a.StatusCode), ErrorCode: webhook.OrNil(a.ErrorCode), ErrorMessage: webhook.OrNil(a.ErrorMessage)}
+	return wire.LastError{StatusCode: webhook.OrNil(a.StatusCode), ErrorCode: webhook.OrNil(a.ErrorCode), ErrorMessage: webhook.OrNil(a.Summary())}
 }
 
 func (m *Maintainer) outageNotice(ctx context.Context, e *webhook.Endpoint, outage webhook.Outage) ([]byte, error) {

@@ -38,6 +38,10 @@ func (s *Service) startJob(ctx context.Context, kind wire.JobKind, f store.Deliv
 	if err := list(ctx, job); err != nil {
 		return wire.Job{}, err
 	}
+	return s.createJob(ctx, job, dryRun, start)
+}
+
+func (s *Service) createJob(ctx context.Context, job *store.Job, dryRun bool, start Start) (wire.Job, error) {
 	if job.Status = wire.JobStatus(start); dryRun || job.Total == 0 {
 		job.Status = wire.JobCompleted
 	}
@@ -47,7 +51,8 @@ func (s *Service) startJob(ctx context.Context, kind wire.JobKind, f store.Deliv
 // Bulk makes a job that retries, replays, cancels or dismisses each delivery that matches now and allows it.
 func (s *Service) Bulk(ctx context.Context, tenant string, kind wire.JobKind, in wire.Selection, start Start) (wire.Job, error) {
 	f, err := s.filter(ctx, tenant, wire.DeliveryQuery{
-		Status: in.Status, Event: in.Event, EndpointID: in.EndpointID, EventID: in.EventID, ErrorCode: in.ErrorCode, Labels: in.Labels, Since: in.Since, Until: in.Until,
+		Status: in.Status, Event: in.Event, EndpointID: in.EndpointID, EventID: in.EventID, ErrorCode: in.ErrorCode, Labels: in.Labels,
+		Since: in.Since, Until: in.Until, Unresolved: in.Unresolved,
 	})
 	if err != nil {
 		return wire.Job{}, err
@@ -59,6 +64,11 @@ func (s *Service) Bulk(ctx context.Context, tenant string, kind wire.JobKind, in
 		f.Status = cmp.Or(f.Status, wire.DeadLetter)
 	}
 	return s.startJob(ctx, kind, f, in.DryRun, start)
+}
+
+// BulkAsCounted starts a job for every tenant's deliveries that had a status at a time. Without a time, that is now.
+func (s *Service) BulkAsCounted(ctx context.Context, kind wire.JobKind, status wire.Status, at time.Time) (wire.Job, error) {
+	return s.startJob(ctx, kind, store.DeliveryFilter{Tenant: webhook.AllTenants, Status: status, FailedBy: at}, false, AtOnce)
 }
 
 // Recover makes a job that sends an endpoint its waiting retries and its unresolved dead letters.
@@ -75,8 +85,8 @@ func (s *Service) Recover(ctx context.Context, tenant, id string, in wire.Recove
 	return job, err
 }
 
-// Backfill starts a job that delivers the past events that an endpoint wants and never got.
-func (s *Service) Backfill(ctx context.Context, tenant, id string, in wire.Backfill) (wire.Job, error) {
+// Backfill makes a job that delivers the past events that an endpoint wants and never got.
+func (s *Service) Backfill(ctx context.Context, tenant, id string, in wire.Backfill, start Start) (wire.Job, error) {
 	_, endpoint, err := s.find(ctx, tenant, id)
 	if err != nil {
 		return wire.Job{}, err
@@ -106,7 +116,7 @@ func (s *Service) Backfill(ctx context.Context, tenant, id string, in wire.Backf
 			job.Total += count
 		}
 	}
-	return job.View(), s.db.Jobs.CreateJob(ctx, job)
+	return s.createJob(ctx, job, in.DryRun, start)
 }
 
 // Job returns a job with its progress.

@@ -28,7 +28,7 @@ func (s *Service) Recall(ctx context.Context, caller Caller, tenant, id string) 
 	if err != nil {
 		return wire.Recall{}, err
 	}
-	delivered, inFlight := map[string]bool{}, map[string]bool{}
+	reached := map[string]wire.Reach{}
 	for part := range slices.Chunk(events, store.StepRows) {
 		rows, err := s.db.Log.RowsOfEvents(ctx, part)
 		if err != nil {
@@ -39,15 +39,30 @@ func (s *Service) Recall(ctx context.Context, caller Caller, tenant, id string) 
 			return wire.Recall{}, err
 		}
 		for _, row := range rows {
+			reach := reached[row.Event.Tenant]
 			if row.Status == wire.Succeeded {
-				delivered[row.EndpointID] = true
+				reach.DeliveredTo = append(reach.DeliveredTo, row.EndpointID)
 			} else if progress[row.ID].InFlight {
-				inFlight[row.EndpointID] = true
+				reach.InFlightTo = append(reach.InFlightTo, row.EndpointID)
+			} else {
+				continue
 			}
+			reached[row.Event.Tenant] = reach
 		}
 	}
-	return wire.Recall{Cancelled: cancelled, DeliveredTo: slices.Sorted(maps.Keys(delivered)), InFlightTo: slices.Sorted(maps.Keys(inFlight))}, nil
+	recall := wire.Recall{Cancelled: cancelled}
+	for _, id := range slices.Sorted(maps.Keys(reached)) {
+		reach := wire.Reach{TenantID: id, DeliveredTo: distinct(reached[id].DeliveredTo), InFlightTo: distinct(reached[id].InFlightTo)}
+		recall.DeliveredTo, recall.InFlightTo = append(recall.DeliveredTo, reach.DeliveredTo...), append(recall.InFlightTo, reach.InFlightTo...)
+		if tenant == webhook.AllTenants {
+			recall.Tenants = append(recall.Tenants, reach)
+		}
+	}
+	recall.DeliveredTo, recall.InFlightTo = distinct(recall.DeliveredTo), distinct(recall.InFlightTo)
+	return recall, nil
 }
+
+func distinct(ids []string) []string { return slices.Compact(slices.Sorted(slices.Values(ids))) }
 
 // Erase recalls an event, and removes its data, its labels and what receivers answered.
 func (s *Service) Erase(ctx context.Context, caller Caller, tenant, id string) error {

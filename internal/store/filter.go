@@ -26,6 +26,8 @@ type DeliveryFilter struct {
 	// FailedSince and FailedBy bound the end of the last attempt.
 	FailedSince time.Time `json:"failedSince,omitzero"`
 	FailedBy    time.Time `json:"deadBy,omitzero"`
+	// MaxAttempts leaves out the dead letters that have had more, or that are replays of replays.
+	MaxAttempts int `json:"maxAttempts,omitzero"`
 	// Allowing leaves only those that a job of this kind would work on.
 	Allowing wire.JobKind `json:"-"`
 
@@ -90,6 +92,9 @@ func addFields(where *conditions, f DeliveryFilter) {
 	}
 	if !f.FailedSince.IsZero() {
 		where.add("d.finished_at >= ?", f.FailedSince)
+	}
+	if f.MaxAttempts > 0 {
+		where.add("(d.due_at IS NOT NULL OR d.attempts <= ? AND (SELECT (SELECT replay_of FROM deliveries p WHERE p.id = r.replay_of) FROM deliveries r WHERE r.id = d.id) IS NULL)", f.MaxAttempts)
 	}
 	if !f.FailedBy.IsZero() {
 		where.add("d.finished_at <= ?", f.FailedBy)

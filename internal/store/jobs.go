@@ -42,6 +42,11 @@ func NewJob(kind wire.JobKind, filter DeliveryFilter) *Job {
 // IsOfEvents reports whether j's items are events, and not deliveries.
 func (j *Job) IsOfEvents() bool { return j.Kind == wire.RecallJob || j.Kind == wire.EraseEventsJob }
 
+// NeedsListing reports whether j has parts that are yet to be stored.
+func (j *Job) NeedsListing() bool {
+	return !j.Listed && j.Kind != wire.BackfillJob && j.Kind != wire.EraseTenantJob
+}
+
 // stopsDeliveries reports whether j is in a race with the workers.
 func (j *Job) stopsDeliveries() bool { return j.Kind == wire.CancelJob || j.IsOfEvents() }
 
@@ -60,7 +65,9 @@ type Step struct {
 }
 
 func insertJob(job *Job) (db.Statement, error) {
-	params, err := json.Marshal(job.Filter)
+	filter := job.Filter
+	filter.Labels = nil // its rows are listed by now, and a label would outlast its own erasure here
+	params, err := json.Marshal(filter)
 	return db.Query("INSERT INTO jobs (id, tenant, kind, status, params, reached, total, done, listed) VALUES ($1, $2, $3, $4, $5, $6, $7, 0, $8)",
 		job.ID, job.Filter.Tenant, string(job.Kind), string(job.Status), params, orFirst(job.Filter.After), job.Total, job.Listed), err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/wire"
 )
 
 // behindAnother is the due time of a delivery behind another of its ordering key. It keeps the row
@@ -38,13 +39,12 @@ func lockOrderingGroups(ordered []*webhook.Delivery) db.Statement {
 	return locking
 }
 
-// The places in an ordering group. A dead letter that is retried is older than all that wait, so it goes before them.
-const (
-	retriedPlace = iota
-	usualPlace
-)
+// A group goes by place, and then in the order of joining. A retried dead letter's place is its id, so those go
+// oldest first and before all the rest.
+func retriedPlace(d *webhook.Delivery) webhook.ID { return d.ID }
+func usualPlace(*webhook.Delivery) webhook.ID     { return webhook.LastID }
 
-func insertTurns(ordered []*webhook.Delivery, place int) db.Statement {
+func insertTurns(ordered []*webhook.Delivery, place func(*webhook.Delivery) webhook.ID) db.Statement {
 	type row = *webhook.Delivery
 	now := time.Now()
 	return db.Bulk("INSERT INTO turns (delivery_id, endpoint_key, ordering_key, due_at, place) SELECT * FROM input",
@@ -52,7 +52,7 @@ func insertTurns(ordered []*webhook.Delivery, place int) db.Statement {
 		db.IDs("endpoint_key", ordered, func(d row) webhook.ID { return d.EndpointKey }),
 		db.Texts("ordering_key", ordered, func(d row) string { return d.Event.OrderingKey }),
 		db.Times("due_at", ordered, func(d row) time.Time { return cmp.Or(d.DueAt, now) }),
-		db.Numbers("place", ordered, func(row) int { return place }))
+		db.IDs("place", ordered, place))
 }
 
 func joinOrderingGroups(ordered []*webhook.Delivery, wakes *[]protocol.Wake) []db.Statement {
@@ -63,7 +63,7 @@ func joinOrderingGroups(ordered []*webhook.Delivery, wakes *[]protocol.Wake) []d
 // waits behind them, and keeps its due time in its turn. It must follow lockOrderingGroups.
 func rejoinOrderingGroups(in db.DB, ordered []*webhook.Delivery, wakes *[]protocol.Wake) []db.Statement {
 	const formerHeads = ` FROM (SELECT (SELECT delivery_id FROM turns
-		WHERE endpoint_key = i.endpoint_key AND ordering_key = i.ordering_key AND place = 1 ORDER BY seq LIMIT 1) AS id FROM input i) head`
+		WHERE endpoint_key = i.endpoint_key AND ordering_key = i.ordering_key ORDER BY place, seq LIMIT 1) AS id FROM input i) head`
 	const dueAt = "(SELECT due_at FROM outstanding o WHERE o.id = head.id)"
 	groups := groupColumns(ordered)
 	return []db.Statement{
@@ -73,6 +73,16 @@ func rejoinOrderingGroups(in db.DB, ordered []*webhook.Delivery, wakes *[]protoc
 		insertTurns(ordered, retriedPlace),
 		makeFirstDue(ordered, wakes),
 	}
+}
+
+// keepRetryTimes notes when each failed delivery is due again, for one that was put behind another during its attempt.
+func keepRetryTimes(failed []*Record) db.Statement {
+	ordered := slices.DeleteFunc(slices.Clone(failed), func(r *Record) bool { return !r.Delivery.Ordered || r.Decision.Status != wire.Retrying })
+	return db.Bulk("UPDATE turns SET due_at = i.due_at FROM input i WHERE turns.delivery_id == i.id"+
+		" AND (SELECT o.due_at = "+behindAnotherSQL+" AND o.schedule_from <= i.made FROM outstanding o WHERE o.id = i.id)",
+		db.IDs("id", ordered, func(r *Record) webhook.ID { return r.Delivery.ID }),
+		db.Numbers("made", ordered, func(r *Record) int { return r.Delivery.Attempts }),
+		db.Times("due_at", ordered, func(r *Record) time.Time { return r.Decision.DueAt }))
 }
 
 // leaveOrderingGroups takes those of ordered that have finished out of their groups. It must follow lockOrderingGroups.

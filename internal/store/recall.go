@@ -79,13 +79,18 @@ func (s *Jobs) oneCommitOf(ctx context.Context, events []Item, notification *pro
 // has committed its deliveries, which are then cancelled here, or will find the event recalled.
 func (s *Jobs) recall(ctx context.Context, run db.Runner, events []Item, erase bool, done *Applied) error {
 	if erase { // a dead letter's notice repeats its labels and its error
-		if err := run(ctx, db.Bulk("SELECT e.key, e.tenant FROM input i JOIN events e ON e.notice_of == i.key", itemColumns(slices.Clone(events))...).
+		var notices []Item
+		if err := run(ctx, db.Bulk("SELECT e.key, e.tenant FROM input i JOIN events e ON e.notice_of == i.key", itemColumns(events)...).
 			Each(func(scan db.Scanner) error {
-				events = append(slices.Clip(events), Item{})
-				return scan(&events[len(events)-1].ID, &events[len(events)-1].Tenant)
+				var notice Item
+				err := scan(&notice.ID, &notice.Tenant)
+				notices = append(notices, notice)
+				return err
 			})); err != nil {
 			return err
 		}
+		// A selection by label has the notices already.
+		events = slices.Compact(slices.SortedFunc(slices.Values(append(notices, events...)), func(a, b Item) int { return a.ID.Compare(b.ID) }))
 	}
 	var rows []*Row
 	if err := run(ctx, rowsInto(db.Bulk(selectRows+"("+deliveriesOfEvents+") i"+withRows, itemColumns(events)...), &rows)); err != nil {
@@ -144,6 +149,9 @@ func eraseEvents(ctx context.Context, run db.Runner, events []Item, rows []*Row)
 	return run(ctx, deleteEventLabels(ofEvents), deleteDeliveryLabels(ofDeliveries),
 		db.Bulk(eraseResponses+" WHERE attempts.delivery_id = i.id", rowIDs(rows)),
 		db.Bulk("UPDATE filter_errors SET last_error = "+erasedMessage+" FROM input i WHERE filter_errors.last_event == i.key", itemColumns(events)...),
+		// Schema 1 did not note which event an error came from, so it may be any of these.
+		db.Bulk("UPDATE filter_errors SET last_error = "+erasedMessage+" WHERE last_event IS NULL"+
+			" AND (SELECT tenant FROM endpoints e WHERE e.key = endpoint_key) IN (SELECT tenant FROM input)", itemColumns(events)...),
 		db.Bulk(`UPDATE events SET recalled_at = coalesce(events.recalled_at, i.now), erased_at = coalesce(events.erased_at, i.now),
 			data = i.data, size = 4, labels = NULL, digest = NULL, ordering_key = ''`+theEvents,
 			append(timedColumns(events), db.Blobs("data", events, func(Item) []byte { return null }))...))

@@ -20,8 +20,8 @@ type Record struct {
 	EndpointVersion int64
 	Outcome         webhook.Outcome
 	Decision        webhook.Decision
-	// Next is the row that its chain sends next, if any. Record sets NextHolds if that is still
-	// unfinished, its endpoint is not held, and its tenant's endpoints and secrets are as they were when it was loaded.
+	// Next is the row that its chain sends next, if any. Record sets NextHolds if that is now
+	// first in its group, its endpoint is not held, and its tenant's endpoints and secrets are as they were when it was loaded.
 	Next      *Row
 	NextHolds bool
 }
@@ -36,7 +36,7 @@ func (r *Record) AttemptID() protocol.AttemptID {
 func (s *RunQueue) Record(ctx context.Context, records []*Record) (protocol.Notification, error) {
 	notification := notificationOf(records)
 	var succeeded, failed []*Record
-	var leaving []*webhook.Delivery
+	var ordered, leaving []*webhook.Delivery
 	var dead []ending
 	for _, r := range records {
 		if r.Decision.Status == wire.Succeeded {
@@ -44,18 +44,20 @@ func (s *RunQueue) Record(ctx context.Context, records []*Record) (protocol.Noti
 		} else {
 			failed = append(failed, r)
 		}
-		if r.Decision.Status != wire.Retrying && r.Delivery.Ordered {
-			leaving = append(leaving, r.Delivery)
+		if r.Delivery.Ordered {
+			if ordered = append(ordered, r.Delivery); r.Decision.Status != wire.Retrying {
+				leaving = append(leaving, r.Delivery)
+			}
 		}
 		if r.Decision.Status == wire.DeadLetter {
 			dead = append(dead, ending{r.Delivery.ID, r.Outcome.FinishedAt})
 		}
 	}
 	var holding []webhook.ID
-	err := s.db.Write(ctx, "record attempts", append([]db.Statement{
-		lockOrderingGroups(leaving), s.recordSuccesses(succeeded), recordFailures(failed), eraseLateResponses(records), noticeDeadLetters(dead),
-		s.endPolls(records), holdEndpoints(failed), db.Collect(nextThatHold(records), &holding),
-	}, leaveOrderingGroups(leaving, &notification.Wakes)...)...)
+	err := s.db.Write(ctx, "record attempts", slices.Concat([]db.Statement{
+		lockOrderingGroups(ordered), s.recordSuccesses(succeeded), recordFailures(failed), wakeRecovered(failed, &notification.Wakes), keepRetryTimes(failed),
+		eraseLateResponses(records), noticeDeadLetters(dead), s.endPolls(records), holdEndpoints(failed),
+	}, leaveOrderingGroups(leaving, &notification.Wakes), []db.Statement{db.Collect(nextThatHold(records), &holding)})...)
 	if err == nil {
 		s.log.counters.add(records)
 	}
@@ -104,15 +106,31 @@ func (s *RunQueue) recordSuccesses(records []*Record) db.Statement {
 	return withAttempts("DELETE FROM outstanding WHERE (id, attempts) = (SELECT id, made FROM input i WHERE "+claimHolds+")", records)
 }
 
-// recordFailures leaves ended a delivery that was ended during its attempt.
+// wasRecovered holds for a delivery whose schedule began again during its attempt. The worker decided without knowing that.
+const wasRecovered = "outstanding.schedule_from <> i.schedule_from"
+
+// recordFailures leaves ended a delivery that was ended during its attempt, and behind another one that was put there.
 func recordFailures(records []*Record) db.Statement {
 	return withAttempts(`UPDATE outstanding SET
-			status = CASE WHEN outstanding.due_at IS NULL THEN outstanding.status ELSE i.status END,
-			due_at = CASE WHEN outstanding.due_at IS NOT NULL THEN i.due_at END,
+			status = CASE WHEN outstanding.due_at IS NULL OR `+wasRecovered+` THEN outstanding.status ELSE i.status END,
+			due_at = CASE WHEN outstanding.due_at IS NULL OR `+wasRecovered+` THEN outstanding.due_at
+				WHEN outstanding.due_at = `+behindAnotherSQL+` AND i.due_at IS NOT NULL THEN outstanding.due_at ELSE i.due_at END,
+			schedule_from = CASE WHEN `+wasRecovered+` THEN i.made + 1 ELSE outstanding.schedule_from END,
 			attempts = i.made + 1, finished_at = i.finished_at, error_code = i.error_code, error_message = NULL, crashes = 0, last_chance = false
-		FROM input i WHERE `+attemptHolds, records,
+		FROM input i WHERE `+attemptHolds, records, scheduleColumn(records),
 		db.Texts("status", records, func(r *Record) wire.Status { return r.Decision.Status }),
 		db.Times("due_at", records, func(r *Record) time.Time { return r.Decision.DueAt }))
+}
+
+func wakeRecovered(records []*Record, wakes *[]protocol.Wake) db.Statement {
+	retries := slices.DeleteFunc(slices.Clone(records), func(r *Record) bool { return r.Delivery.Attempts == 0 }) // nothing else is recovered
+	return wakesInto(db.Bulk("SELECT outstanding.endpoint_key, outstanding.due_at FROM input i JOIN outstanding ON outstanding.id == i.id WHERE "+
+		wasRecovered+" AND coalesce(outstanding.due_at, "+behindAnotherSQL+") < "+behindAnotherSQL,
+		db.IDs("id", retries, func(r *Record) webhook.ID { return r.Delivery.ID }), scheduleColumn(retries)), wakes)
+}
+
+func scheduleColumn(records []*Record) db.Column {
+	return db.Numbers("schedule_from", records, func(r *Record) int { return r.Delivery.ScheduleFrom })
 }
 
 // withAttempts runs change, and stores the attempt of each result whose row it changed.
@@ -138,7 +156,7 @@ func withAttempts(change string, records []*Record, more ...db.Column) db.Statem
 
 func nextThatHold(records []*Record) db.Statement {
 	chained := slices.DeleteFunc(slices.Clone(records), func(r *Record) bool { return r.Next == nil })
-	return db.Bulk("SELECT i.id FROM input i WHERE "+isUnfinished("i.id")+" AND (SELECT version FROM tenants WHERE id = i.tenant) = i.version"+
+	return db.Bulk("SELECT i.id FROM input i WHERE (SELECT due_at FROM outstanding WHERE id = i.id) < "+behindAnotherSQL+" AND (SELECT version FROM tenants WHERE id = i.tenant) = i.version"+
 		" AND coalesce((SELECT held_until FROM throttles WHERE endpoint_key = i.endpoint), 0) <= i.now",
 		db.IDs("endpoint", chained, func(r *Record) webhook.ID { return r.Next.EndpointKey }),
 		db.Times("now", chained, func(r *Record) time.Time { return r.Outcome.FinishedAt }),

@@ -50,6 +50,20 @@ func (o Outcome) Hold() time.Duration {
 	return 0
 }
 
+// Summary is the error without anything that a receiver or a template wrote. That may repeat an event's data, and so
+// must stay out of any place that the event's erasure does not reach.
+func (o Outcome) Summary() string {
+	switch {
+	case o.Location != "":
+		return "the receiver answered with a redirect, and redirects are not followed"
+	case o.ErrorCode == wire.Network:
+		return "the connection was refused or broke, or the answer was not HTTP"
+	case o.StatusCode != 0, slices.Contains([]wire.ErrorCode{"", wire.Timeout, wire.DNS, wire.TLS, wire.BlockedURL, wire.Expired}, o.ErrorCode):
+		return o.ErrorMessage
+	}
+	return "the delivery's log has the cause"
+}
+
 // Decision is what follows from an attempt.
 type Decision struct {
 	Status    wire.Status

@@ -53,8 +53,8 @@ WHERE status = 'dead_letter' AND resolution IS NULL AND endpoint_key IN (SELECT 
 CREATE INDEX unresolved_by_tenant ON outstanding (tenant, id) WHERE status = 'dead_letter' AND resolution IS NULL;
 CREATE INDEX unresolved_by_id ON outstanding (id) WHERE status = 'dead_letter' AND resolution IS NULL;
 
--- 0 for a dead letter that is retried, which goes ahead of the rest of its group.
-ALTER TABLE turns ADD COLUMN place integer NOT NULL DEFAULT 1;
+-- A dead letter that is retried has its id here, and so goes ahead of the rest of its group.
+ALTER TABLE turns ADD COLUMN place uuid NOT NULL DEFAULT {{if sqlite}}x{{end}}'ffffffffffffffffffffffffffffffff';
 DROP INDEX {{if postgres}}{{schema}}.{{end}}turns_in_line;
 CREATE INDEX turns_in_order ON turns (endpoint_key, ordering_key, place, seq);
 
