@@ -33,6 +33,7 @@ type eventBody struct {
 	namedTenant
 	CreatedAt  ignored `json:"createdAt"`
 	Deliveries ignored `json:"deliveries"`
+	IsTest     ignored `json:"isTest"`
 	Skipped    ignored `json:"skipped"`
 	RecalledAt ignored `json:"recalledAt"`
 	ErasedAt   ignored `json:"erasedAt"`

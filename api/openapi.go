@@ -85,9 +85,9 @@ func describeParameters(r route, schemas huma.Registry) (parameters []*huma.Para
 		parameters = append(parameters, &huma.Param{Name: match[1], In: "path", Required: true, Schema: text})
 	}
 	if r.tenant != noTenant {
-		about := "The tenant. Required with the admin key."
+		about := "The tenant. Required with the admin key and platform keys."
 		if r.tenant == oneOrAllTenants {
-			about += " With that key, * is all tenants."
+			about += " With those, * is all tenants."
 		}
 		parameters = append(parameters, &huma.Param{Name: "X-Tenant-Id", In: "header", Schema: text, Description: about})
 	}
@@ -119,6 +119,8 @@ func (r route) needs() string {
 	switch r.scope {
 	case "":
 		return "Needs no key."
+	case service.AnyKey:
+		return "Needs a key, with any scope."
 	case service.AdminOnly:
 		return "Needs the admin key."
 	}

@@ -24,7 +24,9 @@ var (
 	poller       = access{wire.ScopePoll, oneTenant}
 	readerOfAll  = access{wire.ScopeRead, oneOrAllTenants}
 	managerOfAll = access{wire.ScopeManage, oneOrAllTenants}
-	adminOfOne   = access{service.AdminOnly, oneTenant}
+	adminOfAll   = access{service.AdminOnly, oneOrAllTenants}
+	anyKey       = access{service.AnyKey, noTenant}
+	cataloguer   = access{wire.ScopeEventTypes, noTenant}
 	admin        = access{service.AdminOnly, noTenant}
 )
 
@@ -46,10 +48,10 @@ func (s *Server) routes() []route {
 		{post, "/webhooks/endpoints", manager, 201, "Create an endpoint", documentedAs[wire.EndpointInput](handle(s.createEndpoint))},
 		{get, "/webhooks/endpoints", readerOfAll, 200, "List endpoints", withInput(do.Endpoints)},
 		{get, "/webhooks/endpoints/:id", reader, 200, "Read an endpoint", withID(do.Endpoint)},
-		{patch, "/webhooks/endpoints/:id", manager, 200, "Change the fields named; null restores a default", documentedAs[wire.EndpointInput](withCaller(do.EditEndpoint))},
+		{patch, "/webhooks/endpoints/:id", manager, 200, "Change the fields named; null restores a default", documentedAs[wire.EndpointInput](handle(s.editEndpoint))},
 		{remove, "/webhooks/endpoints/:id", manager, 204, "Delete an endpoint, and cancel its unfinished deliveries", silentWithCaller(do.DeleteEndpoint)},
 		{patch, "/webhooks/endpoints/:id/toggle", manager, 200, "Switch an endpoint on or off", withCallerAndID(do.ToggleEndpoint)},
-		{post, "/webhooks/endpoints/:id/test", manager, 202, "Send a webhook.test event to this endpoint alone", withID(do.TestEndpoint)},
+		{post, "/webhooks/endpoints/:id/test", manager, 202, "Send a test, or a type's example, to this endpoint alone", withBoth(do.TestEndpoint)},
 		{post, "/webhooks/endpoints/:id/rotate-secret", manager, 200, "Rotate the signing secret", withCaller(do.RotateSecret)},
 		{remove, "/webhooks/endpoints/:id/previous-secret", manager, 204, "End a rotation's overlap early", silentWithCaller(do.EndOverlap)},
 		{post, "/webhooks/endpoints/:id/dry-run", reader, 200, "Show what an event would cause, without sending it", documentedAs[wire.DryRunEvent](handle(s.dryRun))},
@@ -86,19 +88,28 @@ func (s *Server) routes() []route {
 			return do.CreatePortalLink(c.ctx(), c.caller, c.tenant, in)
 		})},
 
-		{post, "/keys", adminOfOne, 201, "Create or import a tenant key", withInput(do.CreateKey)},
-		{get, "/keys", adminOfOne, 200, "List a tenant's keys and portal links", withInput(do.Keys)},
-		{remove, "/keys/:id", adminOfOne, 204, "Revoke a key or a portal link", silent(do.RevokeKey)},
+		{put, "/event-types/:name", cataloguer, 200, "Add a type to the catalogue, or replace it", documentedAs[wire.EventTypeInput](handle(s.putEventType))},
+		{get, "/event-types", anyKey, 200, "List the catalogue, by name", handle(func(c *call, q wire.PageQuery) (wire.Page[wire.EventType], error) { return do.EventTypes(c.ctx(), q) })},
+		{get, "/event-types/:name", anyKey, 200, "Read a type", handle(func(c *call, _ none) (wire.EventType, error) { return do.EventType(c.ctx(), c.id) })},
+		{remove, "/event-types/:name", cataloguer, 204, "Remove a type from the catalogue", handle(func(c *call, _ none) (none, error) { return none{}, do.DeleteEventType(c.ctx(), c.id) })},
+
+		{post, "/keys", adminOfAll, 201, "Create or import a tenant key, or for * a platform key", withInput(do.CreateKey)},
+		{get, "/keys", adminOfAll, 200, "List a tenant's keys and portal links", withInput(do.Keys)},
+		{remove, "/keys/:id", adminOfAll, 204, "Revoke a key or a portal link", silent(do.RevokeKey)},
 
 		{get, "/tenants", admin, 200, "List tenants", handle(func(c *call, q wire.PageQuery) (wire.Page[wire.Tenant], error) { return do.Tenants(c.ctx(), q) })},
 		{remove, "/tenants/:id", admin, 202, "Erase all that a tenant has", handle(func(c *call, _ none) (wire.Job, error) { return do.EraseTenant(c.ctx(), c.id) })},
 
-		{get, "/metrics", admin, 200, "Read the Prometheus metrics, as text", plain(telemetry.Metrics(s.db.RunQueue.Totals))},
+		{get, "/metrics", access{wire.ScopeMetrics, noTenant}, 200, "Read the Prometheus metrics, as text", plain(telemetry.Metrics(s.db.RunQueue.Totals))},
 	}, s.probes.routes()...)
 }
 
 func (s *Server) createEndpoint(c *call, patch webhook.EndpointPatch) (wire.Endpoint, error) {
-	return s.service.CreateEndpoint(c.ctx(), c.caller, c.tenant, patch)
+	return s.service.CreateEndpoint(c.ctx(), c.caller, c.tenant, service.Fixed(patch))
+}
+
+func (s *Server) editEndpoint(c *call, patch webhook.EndpointPatch) (wire.Endpoint, error) {
+	return s.service.EditEndpoint(c.ctx(), c.caller, c.tenant, c.id, service.Fixed(patch))
 }
 
 func (s *Server) bulk(kind wire.JobKind) handler {

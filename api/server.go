@@ -29,7 +29,7 @@ type Server struct {
 }
 
 // New returns the whole API.
-func New(svc *service.Service, db *store.Store, q *queue.Queue) *Server {
+func New(svc *service.Service, db *store.Store, q *queue.Queue, portal console.Portal) *Server {
 	s := &Server{
 		probes: probes{db: db, queue: q, stall: svc.Stall}, service: svc, bodies: newBodyGates(svc),
 		monitor: newMonitor(svc, q), echo: newEcho(),
@@ -40,8 +40,8 @@ func New(svc *service.Service, db *store.Store, q *queue.Queue) *Server {
 	}
 	file := sync.OnceValue(func() *huma.OpenAPI { return describe(routes) })
 	s.echo.GET("/openapi.json", func(c echo.Context) error { return c.JSON(http.StatusOK, file()) })
-	pages := echo.WrapHandler(console.New(svc, file))
-	for _, path := range []string{"/", "/docs", "/docs/", "/console", "/console/*"} {
+	pages := echo.WrapHandler(console.New(svc, file, portal))
+	for _, path := range []string{"/", "/docs", "/docs/", "/console", "/console/*", "/portal/*"} {
 		s.echo.Any(path, pages)
 	}
 	s.echo.Any(monitorPath, s.monitor.serve)

@@ -36,7 +36,7 @@ type Client struct {
 	// URL is the server's, such as https://webhooks.example.com.
 	URL string
 	Key string
-	// Tenant is required with the admin key.
+	// Tenant is required with the admin key and platform keys.
 	Tenant string
 	// HTTPClient is optional.
 	HTTPClient *http.Client

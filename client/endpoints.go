@@ -91,6 +91,11 @@ func (c *Client) TestEndpoint(ctx context.Context, id string) (wire.Accepted, er
 	return act[wire.Accepted](ctx, c, http.MethodPost, endpointPath(id)+"/test")
 }
 
+// SendExample sends this endpoint alone the example of a type of the catalogue, marked as a test.
+func (c *Client) SendExample(ctx context.Context, id, eventType string) (wire.Accepted, error) {
+	return call[wire.Accepted](ctx, c, http.MethodPost, endpointPath(id)+"/test", wire.Test{Type: eventType})
+}
+
 // RotateSecret returns the endpoint's new signing secret, or under ed25519 its new public key.
 func (c *Client) RotateSecret(ctx context.Context, id string, in wire.Rotation) (wire.RotatedSecret, error) {
 	return call[wire.RotatedSecret](ctx, c, http.MethodPost, endpointPath(id)+"/rotate-secret", in)

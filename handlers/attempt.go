@@ -64,7 +64,7 @@ func (h *Handler) send(ctx context.Context, row *store.Row, ready func() error) 
 		if cause := recover(); cause != nil {
 			slog.Error("an attempt panicked", "delivery", row.ID, "tenant", row.Event.Tenant, "cause", fmt.Sprint(cause), "stack", string(debug.Stack()))
 			now := time.Now()
-			outcome = webhook.Outcome{StartedAt: now, FinishedAt: now, ErrorCode: wire.Internal, ErrorMessage: "Recapito failed; see the worker's log"}
+			outcome = webhook.Outcome{StartedAt: now, FinishedAt: now, ErrorCode: wire.Internal, ErrorMessage: "the sender failed; its worker's log says why"}
 		}
 	}()
 	outcome, err = h.sender.Send(ctx, &row.Delivery, row.Endpoint(), row.Tenant.Secrets, ready)

@@ -9,6 +9,9 @@ const (
 	ScopeRead    Scope = "webhooks:read"
 	ScopeManage  Scope = "webhooks:manage"
 	ScopePoll    Scope = "webhooks:poll"
+	// These are for platform keys alone.
+	ScopeEventTypes Scope = "event-types:manage"
+	ScopeMetrics    Scope = "metrics:read"
 )
 
 // Scopes lists those that hold for a whole tenant. ScopePoll is for one endpoint, and stands alone.
@@ -17,7 +20,7 @@ var Scopes = []Scope{ScopePublish, ScopeRead, ScopeManage}
 // NewKey asks for a tenant key.
 type NewKey struct {
 	Name       string  `json:"name"`
-	Scopes     []Scope `json:"scopes" doc:"Of events:publish, webhooks:read and webhooks:manage; or webhooks:poll alone."`
+	Scopes     []Scope `json:"scopes" doc:"Of events:publish, webhooks:read and webhooks:manage; or webhooks:poll alone. A platform key may also have event-types:manage and metrics:read."`
 	EndpointID string  `json:"endpointId,omitzero" doc:"The one endpoint that a webhooks:poll key is for."`
 	Key        string  `json:"key,omitzero" doc:"Imports a key that is already in use, of at least 24 characters."`
 }

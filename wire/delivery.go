@@ -71,6 +71,7 @@ type Delivery struct {
 	Event           string            `json:"event" doc:"The event's type."`
 	EventID         string            `json:"eventId"`
 	EndpointID      string            `json:"endpointId"`
+	IsTest          bool              `json:"isTest"`
 	EndpointDeleted bool              `json:"endpointDeleted"`
 	Labels          map[string]string `json:"labels"`
 	ReplayOf        *string           `json:"replayOf"`

@@ -117,6 +117,7 @@ type EndpointState struct {
 	FailingSince            Time     `json:"failingSince" doc:"Every attempt since then has failed."`
 	FilterErrors            int64    `json:"filterErrors" doc:"Events for which the filter could not be evaluated."`
 	LastFilterError         *string  `json:"lastFilterError"`
+	Warnings                []string `json:"warnings,omitzero" doc:"Patterns that match no type of the catalogue. Not in lists."`
 	CreatedAt               Time     `json:"createdAt"`
 	UpdatedAt               Time     `json:"updatedAt"`
 }

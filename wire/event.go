@@ -42,6 +42,7 @@ type DeliveryRef struct {
 type Event struct {
 	NewEvent
 	TenantID   string        `json:"tenantId"`
+	IsTest     bool          `json:"isTest" doc:"It was sent to one endpoint, as a test."`
 	CreatedAt  Time          `json:"createdAt"`
 	RecalledAt Time          `json:"recalledAt" doc:"Since then it is never sent again."`
 	ErasedAt   Time          `json:"erasedAt" doc:"Since then its data is null, and it has no labels."`

@@ -36,6 +36,7 @@ type commands struct {
 
 	Send       cli.Send       `cmd:"" group:"Calling the API" help:"Publish an event, or a file of them."`
 	Events     cli.Events     `cmd:"" group:"Calling the API" help:"Read events; recall and erase."`
+	EventTypes cli.EventTypes `cmd:"" group:"Calling the API" help:"Manage the catalogue of event types."`
 	Endpoints  cli.Endpoints  `cmd:"" group:"Calling the API" help:"Manage endpoints."`
 	Deliveries cli.Deliveries `cmd:"" group:"Calling the API" help:"Read the delivery log; retry, replay and cancel."`
 	Keys       cli.Keys       `cmd:"" group:"Calling the API" help:"Manage tenant keys and portal links."`

@@ -58,6 +58,10 @@ type Config struct {
 	Dev                 bool           `env:"RECAPITO_DEV" help:"Allow http://, loopback and private networks."`
 	Proxy               string         `env:"RECAPITO_PROXY" placeholder:"URL" help:"An http://, https:// or socks5:// proxy for every webhook and token request."`
 	PublicURL           string         `env:"RECAPITO_PUBLIC_URL" placeholder:"URL" help:"The base of portal links; by default the listen address."`
+	PortalOrigins       []string       `env:"RECAPITO_PORTAL_ORIGINS" placeholder:"ORIGIN" help:"The sites that may frame the portal, such as https://app.example.com."`
+	PortalName          string         `env:"RECAPITO_PORTAL_NAME" placeholder:"NAME" help:"The name that customers see in the portal."`
+	PortalLogo          string         `env:"RECAPITO_PORTAL_LOGO" placeholder:"PATH" help:"An image file for the portal, of up to 1 MiB."`
+	PortalColor         string         `env:"RECAPITO_PORTAL_COLOR" placeholder:"HEX" help:"The portal's colour, such as #0d7549."`
 	Concurrency         int            `env:"RECAPITO_CONCURRENCY" default:"${concurrency}" help:"Attempts in flight in one worker; fewer if its open-file limit is low."`
 	DisableAfter        time.Duration  `env:"RECAPITO_DISABLE_AFTER" placeholder:"DURATION" help:"Switch off an endpoint that has only failed for this long."`
 	FailingAfter        *time.Duration `env:"RECAPITO_FAILING_AFTER" placeholder:"DURATION" help:"How long an endpoint has only failed before webhook.endpoint_failing; by default 1m."`
@@ -131,6 +135,10 @@ func (c *Config) check(role Role) error {
 	}
 	if c.OperatorTenant = strings.TrimSpace(c.OperatorTenant); c.OperatorTenant != "" {
 		faults = append(faults, webhook.CheckTenant("RECAPITO_OPERATOR_TENANT", c.OperatorTenant))
+	}
+	if role.API {
+		_, err := c.portal()
+		faults = append(faults, err)
 	}
 	return errors.Join(faults...)
 }

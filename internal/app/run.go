@@ -191,7 +191,15 @@ func (p *process) serve(ctx context.Context, listener net.Listener, base string)
 		}
 		svc := service.New(p.db, p.coordinator, settings)
 		go svc.WakePolls(ctx, p.queue.ListenForPollers)
-		server := api.New(svc, p.db, p.queue)
+		portal, err := p.portal()
+		if err != nil {
+			return err
+		}
+		if _, err := svc.Catalogue(ctx); err != nil { // before the first publish is checked against it
+			return err
+		}
+		go svc.FollowCatalogue(ctx)
+		server := api.New(svc, p.db, p.queue, portal)
 		defer server.Close()
 		handler = server
 	}

@@ -57,6 +57,9 @@ func describeEndpoint(e wire.Endpoint) [][]string {
 	if e.TLS != nil && e.TLS.ClientCert != "" {
 		rows = append(rows, []string{"Client certificate expires", localTime(e.TLS.ClientCertExpiresAt)})
 	}
+	for _, warning := range e.Warnings {
+		rows = append(rows, []string{"Warning", warning})
+	}
 	return append(rows, describeKey(e.Secret, webhook.ValueOr(e.PublicKey, ""))...)
 }
 

@@ -20,7 +20,7 @@ type Endpoints struct {
 	Show     showEndpoint    `cmd:"" help:"Show an endpoint."`
 	Edit     editEndpoint    `cmd:"" help:"Change an endpoint."`
 	Toggle   toggleEndpoint  `cmd:"" help:"Switch an endpoint on or off."`
-	Test     testEndpoint    `cmd:"" help:"Send it a webhook.test event, and show the outcome."`
+	Test     testEndpoint    `cmd:"" help:"Send it a test, and show the outcome."`
 	Rotate   rotateSecret    `cmd:"" help:"Give it a new signing secret."`
 	Recover  recoverEndpoint `cmd:"" help:"Send what an outage held back, under the same ids."`
 	History  history         `cmd:"" help:"List who changed what."`
@@ -118,7 +118,10 @@ type (
 	}
 	showEndpoint   struct{ endpointArgument }
 	toggleEndpoint struct{ endpointArgument }
-	testEndpoint   struct{ endpointArgument }
+	testEndpoint   struct {
+		endpointArgument
+		Type string `help:"Send this type's example, from the catalogue."`
+	}
 	deleteEndpoint struct{ endpointArgument }
 	createEndpoint struct {
 		Target string `arg:"" optional:"" name:"url" help:"Where its webhooks go."`
@@ -185,7 +188,7 @@ func (c *toggleEndpoint) Run(s *Session) error {
 }
 
 func (c *testEndpoint) Run(s *Session) error {
-	accepted, err := s.api.TestEndpoint(s.ctx, c.ID)
+	accepted, err := s.api.SendExample(s.ctx, c.ID, c.Type)
 	if err != nil || s.json {
 		return show(s, accepted, err, describeAccepted)
 	}

@@ -22,6 +22,7 @@ func (*Keys) Help() string {
 
 	recapito keys create checkout --tenant acme --scopes events:publish
 	recapito keys create warehouse --tenant acme --endpoint ENDPOINT
+	recapito keys create deploys --tenant '*' --scopes event-types:manage
 	recapito keys portal --tenant acme --ttl 2h`
 }
 

@@ -2,9 +2,9 @@ package console
 
 import (
 	"cmp"
-	"errors"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -34,31 +34,35 @@ type endpointPage struct {
 	DeadLetters int
 	HasRetries  bool
 	// NewSecret is shown once, in the answer to the form that made it.
-	NewSecret string
-	Sample    string
-	DryRun    *wire.DryRun
-	// Problems has the fault of the form that was posted, under that form's name.
-	Problems map[string]string
+	NewSecret     string
+	Sample        string
+	DryRun        *wire.DryRun
+	DryRunProblem string
+	// Rotation and Backfill are given only if they were posted.
+	Rotation, Backfill *form
 }
 
 func (c *console) endpoint(v *visit) error {
 	if v.Field("sample") != "" { // an event's page links here
 		return c.dryRun(v)
 	}
-	return c.showEndpoint(v, v.id(), endpointPage{}, "", nil)
+	return c.showEndpoint(v, endpointPage{}, nil)
 }
 
-// showEndpoint shows a refusal beside the form that caused it.
-func (c *console) showEndpoint(v *visit, id string, page endpointPage, form string, err error) error {
-	status := http.StatusOK
-	if refusal, ok := errors.AsType[*webhook.Refusal](err); ok {
-		status, page.Problems = refusal.Status, map[string]string{form: refusal.Error()}
-	} else if err != nil {
-		return err
-	}
+// showEndpoint shows a refusal in the form that caused it.
+func (c *console) showEndpoint(v *visit, page endpointPage, fault error) (err error) {
+	id := v.id()
 	if page.Endpoint, err = c.service.EndpointAtAGlance(v.ctx(), v.Tenant, id); err != nil {
 		return err
 	}
+	dryRun := new(form)
+	status, err := cmp.Or(page.Rotation, page.Backfill, dryRun).mark(v, fault)
+	catalogue, catalogueErr := c.service.Catalogue(v.ctx())
+	if err := cmp.Or(err, catalogueErr); err != nil {
+		return err
+	}
+	page.Rotation, page.Backfill = cmp.Or(page.Rotation, rotationForm()), cmp.Or(page.Backfill, backfillForm())
+	page.Warnings, page.DryRunProblem = catalogue.Warnings(page.Events), strings.Join(dryRun.Problems, " ")
 	recent, err := c.service.Deliveries(v.ctx(), v.Tenant, wire.DeliveryQuery{EndpointID: id, PageQuery: wire.PageQuery{Limit: recentDeliveries}})
 	if err != nil {
 		return err
@@ -73,53 +77,6 @@ func (c *console) showEndpoint(v *visit, id string, page endpointPage, form stri
 	page.HasRetries = len(retrying.Data) > 0
 	page.Recent, page.Sample = recent.Data, cmp.Or(v.Field("sample"), prettyJSON([]byte(sampleEvent)))
 	return v.render(status, "endpoint", cmp.Or(*page.Description, page.ID), page)
-}
-
-func (c *console) newEndpoint(v *visit) error { return v.showForm("", blankEndpointForm(), nil) }
-
-func (c *console) createEndpoint(v *visit) error {
-	patch, err := endpointPatch(v.request.PostForm)
-	if err != nil {
-		return v.showForm("", v.request.PostForm, err)
-	}
-	endpoint, err := c.service.CreateEndpoint(v.ctx(), v.Caller, v.Tenant, patch)
-	if err != nil {
-		return v.showForm("", v.request.PostForm, err)
-	}
-	return c.showEndpoint(v, endpoint.ID, endpointPage{NewSecret: endpoint.Secret}, "", nil)
-}
-
-func (c *console) editEndpoint(v *visit) error {
-	endpoint, err := c.service.EndpointAtAGlance(v.ctx(), v.Tenant, v.id())
-	if err != nil {
-		return err
-	}
-	values, err := endpointFormValues(endpoint)
-	return v.showForm(endpoint.ID, values, err)
-}
-
-func (c *console) saveEndpoint(v *visit) error {
-	patch, err := endpointPatch(v.request.PostForm)
-	var saved wire.Endpoint
-	if err = cmp.Or(err, c.checkFormIsFresh(v)); err == nil {
-		saved, err = c.service.EditEndpoint(v.ctx(), v.Caller, v.Tenant, v.id(), patch)
-	}
-	if err != nil {
-		return v.showForm(v.id(), v.request.PostForm, err)
-	}
-	if saved.Secret != "" {
-		return c.showEndpoint(v, saved.ID, endpointPage{NewSecret: saved.Secret}, "", nil)
-	}
-	return v.backToEndpoint(nil)
-}
-
-// checkFormIsFresh keeps an old form from undoing a later change. A client key that it removed could not be had back.
-func (c *console) checkFormIsFresh(v *visit) error {
-	current, err := c.service.EndpointAtAGlance(v.ctx(), v.Tenant, v.id())
-	if opened := v.Field("updatedAt"); err == nil && opened != "" && opened != current.UpdatedAt.String() {
-		return webhook.Conflict("", "The endpoint has been changed since this form was opened. Open it again, to see how it is now.")
-	}
-	return err
 }
 
 func (v *visit) backToEndpoint(err error) error {
@@ -141,11 +98,11 @@ func (c *console) dryRun(v *visit) (err error) {
 			page.DryRun = &run
 		}
 	}
-	return c.showEndpoint(v, v.id(), page, "dryRun", err)
+	return c.showEndpoint(v, page, err)
 }
 
 func (c *console) testEndpoint(v *visit) error {
-	accepted, err := c.service.TestEndpoint(v.ctx(), v.Tenant, v.id())
+	accepted, err := c.service.TestEndpoint(v.ctx(), v.Tenant, v.id(), wire.Test{})
 	if err != nil {
 		return err
 	}
@@ -155,20 +112,36 @@ func (c *console) testEndpoint(v *visit) error {
 // switchEndpoint is told the wanted state, so that a second click does not undo the first.
 func (c *console) switchEndpoint(v *visit) error {
 	patch := webhook.EndpointPatch{"isActive": strconv.AppendBool(nil, v.Field("to") == "on")}
-	_, err := c.service.EditEndpoint(v.ctx(), v.Caller, v.Tenant, v.id(), patch)
+	_, err := c.service.EditEndpoint(v.ctx(), v.Caller, v.Tenant, v.id(), service.Fixed(patch))
 	return v.backToEndpoint(err)
 }
 
+func rotationForm() *form {
+	return newForm(
+		&field{Name: "secret", Label: "New secret", Kind: textKind, Placeholder: "Generated"},
+		&field{Name: "overlapSeconds", Label: "Overlap", Kind: choiceKind, Choices: []choice{{"86400", "A day"}, {"604800", "A week"}, {"3600", "An hour"}, {"0", "None"}}},
+		&field{Name: "dropPrevious", Label: "Stop the previous secret now", Kind: flagKind})
+}
+
 func (c *console) rotateSecret(v *visit) error {
-	in := wire.Rotation{Secret: v.Field("secret")}
-	if seconds, err := strconv.Atoi(v.Field("overlapSeconds")); err == nil {
-		in.OverlapSeconds = &seconds
+	f := rotationForm()
+	f.read(v.request.PostForm)
+	endpoint, err := c.service.EndpointAtAGlance(v.ctx(), v.Tenant, v.id())
+	if err != nil {
+		return err
 	}
-	rotated, err := c.service.RotateSecret(v.ctx(), v.Caller, v.Tenant, v.id(), in)
-	if rotated.PublicKey != "" {
-		return v.backToEndpoint(err)
+	if !endpoint.PreviousSecretExpiresAt.IsZero() && v.Field("dropPrevious") == "" {
+		return c.showEndpoint(v, endpointPage{Rotation: f}, webhook.Conflict("dropPrevious",
+			"The secret from before the last rotation still signs, and another rotation stops it. Tick this once the receiver no longer needs it"))
 	}
-	return c.showEndpoint(v, v.id(), endpointPage{NewSecret: rotated.Secret}, "rotate", err)
+	rotated, err := c.service.RotateSecret(v.ctx(), v.Caller, v.Tenant, v.id(), wire.Rotation{Secret: v.Field("secret"), OverlapSeconds: v.number("overlapSeconds")})
+	switch {
+	case err != nil:
+		return c.showEndpoint(v, endpointPage{Rotation: f}, err)
+	case rotated.PublicKey != "":
+		return v.backToEndpoint(nil)
+	}
+	return c.showEndpoint(v, endpointPage{NewSecret: rotated.Secret}, nil)
 }
 
 func (c *console) endOverlap(v *visit) error {
@@ -193,16 +166,24 @@ func (c *console) history(v *visit) error {
 	return v.render(http.StatusOK, "history", "History", historyPage{v.id(), changes})
 }
 
+func backfillForm() *form {
+	return newForm(&field{Name: "since", Label: "From", Kind: momentKind}, &field{Name: "until", Label: "To", Kind: momentKind})
+}
+
 func (c *console) backfill(v *visit) error {
 	since, until, err := v.period()
 	if err == nil {
 		v.request.Form.Set("endpointId", v.id())
 		err = v.followJob(c.service.Backfill(v.ctx(), v.Tenant, v.id(), wire.Backfill{Since: since, Until: until}, service.OnConfirmation))
 	}
-	if err != nil {
-		return c.showEndpoint(v, v.id(), endpointPage{}, "backfill", err)
+	if err == nil {
+		return nil
 	}
-	return nil
+	f := backfillForm()
+	for _, field := range f.Fields() {
+		field.Value = v.Moment(field.Name, "").Value
+	}
+	return c.showEndpoint(v, endpointPage{Backfill: f}, err)
 }
 
 func (c *console) deleteEndpoint(v *visit) error {

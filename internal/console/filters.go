@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -85,15 +84,12 @@ func (v *visit) period() (since, until wire.Time, err error) {
 	if !until.IsZero() && !hasSeconds.MatchString(v.Field("until")) {
 		until = wire.Time(until.Std().Add(time.Minute - time.Millisecond))
 	}
-	return since, until, cmp.Or(sinceErr, untilErr)
+	return since, until, errors.Join(sinceErr, untilErr)
 }
 
-// momentField is a datetime-local field, with its value in UTC.
-type momentField struct{ Name, Label, Value string }
-
-// Moment is the field for a time in the address or the posted form.
-func (v *visit) Moment(name, label string) momentField {
-	field := momentField{Name: name, Label: label}
+// Moment is the field for a time in the address or the posted form. Its value is in UTC.
+func (v *visit) Moment(name, label string) *field {
+	field := &field{Name: name, Label: label, Kind: momentKind}
 	if t, _ := v.moment(name); !t.IsZero() { // one that cannot be read is reported by the page
 		layout := "2006-01-02T15:04"
 		if hasSeconds.MatchString(v.Field(name)) {
@@ -130,7 +126,7 @@ type listPage[Row any] struct {
 func showList[Row any](v *visit, name, title string, page listPage[Row], err error) error {
 	status := http.StatusOK
 	if refusal, ok := errors.AsType[*webhook.Refusal](err); ok {
-		status, page.Problem = refusal.Status, refusal.Error()
+		status, page.Problem = refusal.Status, v.explain(refusal)
 	} else if err != nil {
 		return err
 	}
@@ -153,7 +149,7 @@ func (c *console) findID(v *visit, id string) error {
 		return v.redirectUnless(err, v.WithFilters("/deliveries", "endpointId", id))
 	}
 	if v.Caller.IsAdmin() && !v.AllTenants() {
-		return v.redirect(v.Link(strings.TrimPrefix(v.request.URL.Path, root), "tenant", webhook.AllTenants, "id", id))
+		return v.redirect(v.Link(v.path(), "tenant", webhook.AllTenants, "id", id))
 	}
 	where := "This tenant has no"
 	if v.AllTenants() {

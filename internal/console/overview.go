@@ -59,11 +59,3 @@ func (c *console) tenants(v *visit) error {
 	}
 	return v.render(http.StatusOK, "tenants", "Tenants", tenants)
 }
-
-func (c *console) createPortalLink(v *visit) error {
-	link, err := c.service.CreatePortalLink(v.ctx(), v.Caller, v.Tenant, wire.NewPortalLink{})
-	if err != nil {
-		return err
-	}
-	return v.render(http.StatusCreated, "portal-link", "Portal link", link)
-}

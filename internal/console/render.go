@@ -57,6 +57,9 @@ var doneMessages = map[string]message{
 	"erased":   {"good", "Erased."},
 	"saved":    {"good", "Saved."},
 	"deleted":  {"good", "The endpoint is deleted, and its unfinished deliveries are cancelled."},
+	"merged":   {"warn", "Saved. Somebody else has made changes since you opened the form, and those are kept too."},
+	"removed":  {"good", "Deleted."},
+	"revoked":  {"good", "Revoked. It stops working within a second."},
 	"tested":   {"good", "This is the test event's delivery."},
 }
 

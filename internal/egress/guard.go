@@ -68,11 +68,11 @@ func (g Guard) CheckURL(field string, target *url.URL) error {
 	addr, err := netip.ParseAddr(host)
 	switch {
 	case err == nil && !g.Allows(addr):
-		return webhook.Blocked(field, "%s is a private or special address; use a public one, or start Recapito with RECAPITO_ALLOW_NETWORKS or --dev", host)
+		return webhook.Blocked(field, host+" is a private or special address; use a public one", ", or start Recapito with RECAPITO_ALLOW_NETWORKS or --dev")
 	case err != nil && endsInNumber.MatchString(host):
-		return webhook.Blocked(field, "%s is neither a name nor an address in the usual form, such as 93.184.215.14", host)
+		return webhook.Blocked(field, host+" is neither a name nor an address in the usual form, such as 93.184.215.14", "")
 	case !g.allowsScheme(target.Scheme):
-		return webhook.Blocked(field, "must start with https://, unless Recapito is started with RECAPITO_ALLOW_HTTP or --dev")
+		return webhook.Blocked(field, "must start with https://", ", unless Recapito is started with RECAPITO_ALLOW_HTTP or --dev")
 	}
 	return nil
 }

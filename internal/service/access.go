@@ -16,8 +16,8 @@ const (
 	keyTrust = 500 * time.Millisecond
 )
 
-// AdminOnly is the scope that only the admin key has.
-const AdminOnly wire.Scope = "admin"
+// Only the admin key has the scope AdminOnly, and every key has AnyKey.
+const AdminOnly, AnyKey wire.Scope = "admin", "any"
 
 type cachedKey struct {
 	key    *webhook.Key
@@ -70,7 +70,12 @@ func (c Caller) author() webhook.Author {
 }
 
 // Can reports whether the caller has scope.
-func (c Caller) Can(scope wire.Scope) bool { return c.IsAdmin() || c.Key.Allows(scope) }
+func (c Caller) Can(scope wire.Scope) bool {
+	return c.IsAdmin() || scope == AnyKey || c.Key.Allows(scope)
+}
+
+// isOfOneTenant reports whether the caller's key says which tenant it acts for.
+func (c Caller) isOfOneTenant() bool { return !c.IsAdmin() && !c.Key.IsPlatform() }
 
 // Require refuses a caller that lacks scope.
 func (c Caller) Require(scope wire.Scope) error {
@@ -86,9 +91,9 @@ func (c Caller) Require(scope wire.Scope) error {
 // Tenant returns the tenant that the caller acts for, given the one that it named.
 func (c Caller) Tenant(named string, allowAll bool) (string, error) {
 	switch {
-	case !c.IsAdmin() && named != "" && named != c.Key.Tenant:
+	case c.isOfOneTenant() && named != "" && named != c.Key.Tenant:
 		return "", webhook.Forbidden("X-Tenant-Id: this key belongs to another tenant; leave the header out")
-	case !c.IsAdmin():
+	case c.isOfOneTenant():
 		return c.Key.Tenant, nil
 	case named == webhook.AllTenants && allowAll:
 		return named, nil
@@ -96,7 +101,7 @@ func (c Caller) Tenant(named string, allowAll bool) (string, error) {
 	return named, webhook.CheckTenant("X-Tenant-Id", named)
 }
 
-// CreateKey makes a tenant key. The answer is the only place where it shows.
+// CreateKey makes a tenant key, or for all tenants a platform key. The answer is the only place where it shows.
 func (s *Service) CreateKey(ctx context.Context, tenant string, in wire.NewKey) (wire.Key, error) {
 	key, token, err := webhook.NewKey(tenant, in)
 	if err != nil {

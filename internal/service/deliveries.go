@@ -65,7 +65,7 @@ func setTimeRange(f *store.DeliveryFilter, since, until wire.Time) error {
 	}
 	if !until.IsZero() {
 		if until.Std().Before(since.Std()) {
-			return webhook.Invalid("until", "is before since; swap them")
+			return webhook.Invalid("until", "is before the start; swap them")
 		}
 		f.Before = webhook.FirstIDAt(until.Std().Add(time.Millisecond))
 	}
@@ -173,7 +173,7 @@ func ViewDelivery(r *store.Row, attempts []webhook.Attempt) wire.Delivery {
 		ID: r.ID.String(), TenantID: r.Event.Tenant, Event: r.Event.Type, EventID: r.EventID(), EndpointID: r.EndpointID,
 		Profile: r.Format.Profile.Name, Labels: r.Event.Labels, ReplayedAt: wire.Time(r.ReplayedAt), Status: r.Status, Attempt: r.Attempts,
 		CreatedAt: wire.Time(r.ID.Time()), NextAttemptAt: wire.Time(r.DueAt), Attempts: []wire.Attempt{},
-		EndpointDeleted: r.Endpoint() == nil, Resolution: webhook.OrNil(r.Resolution),
+		IsTest: r.Event.IsTest, EndpointDeleted: r.Endpoint() == nil, Resolution: webhook.OrNil(r.Resolution),
 	}
 	if r.Event.IsRecalled() {
 		view.Resolution = new(wire.Recalled)

@@ -19,6 +19,11 @@ func (s *Service) DryRun(ctx context.Context, tenantID, id string, in wire.DryRu
 	if err != nil {
 		return run, err
 	}
+	if in.EventID == "" {
+		if _, err := s.enforce(ctx, tenantID, []*webhook.Event{event}); err != nil {
+			return run, err
+		}
+	}
 	matcher := webhook.NewMatcher(event)
 	match, err := matcher.Match(ctx, endpoint)
 	switch {

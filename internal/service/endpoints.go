@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -17,12 +18,23 @@ const (
 	cancelPatience = 2 * time.Second
 )
 
+// Patcher gives the patch for an endpoint's settings as they are set at that moment; for a new endpoint they are empty.
+// It may return faults of its own beside the patch. Then the patch's are added to them, and nothing is stored.
+type Patcher func(current wire.EndpointSettings) (webhook.EndpointPatch, error)
+
+// Fixed is the Patcher of a patch that depends on nothing.
+func Fixed(patch webhook.EndpointPatch) Patcher {
+	return func(wire.EndpointSettings) (webhook.EndpointPatch, error) { return patch, nil }
+}
+
 // CreateEndpoint returns the new endpoint with its secret.
-func (s *Service) CreateEndpoint(ctx context.Context, caller Caller, tenant string, patch webhook.EndpointPatch) (wire.Endpoint, error) {
+func (s *Service) CreateEndpoint(ctx context.Context, caller Caller, tenant string, patcher Patcher) (wire.Endpoint, error) {
+	patch, patchErr := patcher(wire.EndpointSettings{})
 	endpoint, err := webhook.NewEndpoint(tenant, patch, s.settings.CheckURL)
 	if err == nil && caller.IsPortal() {
 		err = webhook.CheckSecretsStay(wire.EndpointSettings{}, endpoint.Settings)
 	}
+	err = errors.Join(patchErr, err)
 	if err != nil {
 		return wire.Endpoint{}, err
 	}
@@ -31,7 +43,7 @@ func (s *Service) CreateEndpoint(ctx context.Context, caller Caller, tenant stri
 	}
 	view := endpoint.View(time.Now())
 	view.Secret = endpoint.ForReceiver().Secret
-	return view, nil
+	return s.withWarnings(ctx, view), nil
 }
 
 func (s *Service) find(ctx context.Context, tenantID, id string) (*store.Tenant, *webhook.Endpoint, error) {
@@ -60,15 +72,25 @@ func (s *Service) editAndView(ctx context.Context, caller Caller, tenant, id str
 		return wire.Endpoint{}, err
 	}
 	view, err := s.endpointViewer(ctx, store.NoCap, endpoint)
-	return view(endpoint), err
+	return s.withWarnings(ctx, view(endpoint)), err
+}
+
+// EndpointAsSet returns an endpoint's settings without their defaults, and when they were last saved.
+func (s *Service) EndpointAsSet(ctx context.Context, tenant, id string) (wire.EndpointSettings, time.Time, error) {
+	_, endpoint, err := s.find(ctx, tenant, id)
+	if err != nil {
+		return wire.EndpointSettings{}, time.Time{}, err
+	}
+	return endpoint.AsSet(), endpoint.UpdatedAt, nil
 }
 
 // EditEndpoint changes the fields that patch names. If its signing becomes hmac, the answer has the secret, if that is new.
-func (s *Service) EditEndpoint(ctx context.Context, caller Caller, tenant, id string, patch webhook.EndpointPatch) (wire.Endpoint, error) {
+func (s *Service) EditEndpoint(ctx context.Context, caller Caller, tenant, id string, patcher Patcher) (wire.Endpoint, error) {
 	var newSecret string
 	view, err := s.editAndView(ctx, caller, tenant, id, func(e *webhook.Endpoint) error {
 		before, previousSecret := e.Settings, e.PreviousSecret
-		if err := e.Edit(patch, s.settings.CheckURL); err != nil {
+		patch, err := patcher(e.AsSet())
+		if err := errors.Join(err, e.Edit(patch, s.settings.CheckURL)); err != nil {
 			return err
 		}
 		if before.Signing == wire.SigningEd25519 && e.Secret != previousSecret {

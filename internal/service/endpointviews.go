@@ -102,7 +102,7 @@ func (s *Service) endpoint(ctx context.Context, tenant, id string, backlogCap in
 		return wire.Endpoint{}, err
 	}
 	view, err := s.endpointViewer(ctx, backlogCap, endpoint)
-	return view(endpoint), err
+	return s.withWarnings(ctx, view(endpoint)), err
 }
 
 // History lists the changes to an endpoint: the live one with this id, or else the last that had it.

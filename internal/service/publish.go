@@ -26,7 +26,11 @@ func (s *Service) Publish(ctx context.Context, tenant string, in wire.NewEvent) 
 		return Published{}, err
 	}
 	event.Fingerprint(0)
-	return s.publish(ctx, tenant, []*webhook.Event{event})
+	events := []*webhook.Event{event}
+	if _, err := s.enforce(ctx, tenant, events); err != nil {
+		return Published{}, err
+	}
+	return s.publish(ctx, tenant, events)
 }
 
 // PublishBatch commits all of the events or none. With a batchKey, each event that has no key gets one
@@ -42,16 +46,23 @@ func (s *Service) PublishBatch(ctx context.Context, tenant, batchKey string, bat
 			in.IdempotencyKey, keyedBatchSize = fmt.Sprintf("%s#%d", batchKey, i), len(batch)
 		}
 		var err error
-		events[i], err = webhook.NewEvent(tenant, in)
-		if refusal, ok := errors.AsType[*webhook.Refusal](err); ok {
-			refusal.Field = fmt.Sprintf("events[%d].%s", i, refusal.Field)
-		}
-		if err != nil {
-			return Published{}, err
+		if events[i], err = webhook.NewEvent(tenant, in); err != nil {
+			return Published{}, inBatch(i, err)
 		}
 		events[i].Fingerprint(keyedBatchSize)
 	}
+	if i, err := s.enforce(ctx, tenant, events); err != nil {
+		return Published{}, inBatch(i, err)
+	}
 	return s.publish(ctx, tenant, events)
+}
+
+// inBatch says which event a field's refusal is of.
+func inBatch(index int, err error) error {
+	if refusal, ok := errors.AsType[*webhook.Refusal](err); ok && refusal.Field != "" {
+		refusal.Field = fmt.Sprintf("events[%d].%s", index, refusal.Field)
+	}
+	return err
 }
 
 // publish matches against cached endpoints. If the commit finds that they have changed, it matches again.
@@ -81,15 +92,15 @@ func (s *Service) matchAndCommit(ctx context.Context, p *store.Publication, even
 	return s.commit(ctx, p, matches)
 }
 
-// TestEndpoint sends a webhook.test event to one endpoint, whatever its patterns and filter.
-func (s *Service) TestEndpoint(ctx context.Context, tenantID, id string) (wire.Accepted, error) {
+// TestEndpoint sends a test to one endpoint, whatever its patterns and filter.
+func (s *Service) TestEndpoint(ctx context.Context, tenantID, id string, in wire.Test) (wire.Accepted, error) {
 	tenant, endpoint, err := s.find(ctx, tenantID, id)
 	if err != nil {
 		return wire.Accepted{}, err
 	}
-	event := &webhook.Event{
-		Key: webhook.NewID(), Tenant: tenantID, Type: webhook.TypeTest, IsTest: true,
-		Data: fmt.Appendf(nil, `{"message":"This is a test event.","endpointId":%q}`, id),
+	event, err := s.testEvent(ctx, endpoint, in)
+	if err != nil {
+		return wire.Accepted{}, err
 	}
 	permit, err := s.small.gate.Enter(ctx, tenantID, leastCost)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"net/http"
+	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -34,6 +35,8 @@ type Service struct {
 	adminHash [sha256.Size]byte
 	keys      *lru.Cache[[sha256.Size]byte, cachedKey]
 
+	catalogue atomic.Pointer[webhook.Catalogue]
+
 	matching, listing *admission.Gate
 	// Large publications commit apart, so that small ones never wait for them.
 	small, large committer
@@ -58,6 +61,7 @@ func New(db *store.Store, coordinator Coordinator, settings Settings) *Service {
 		adminHash: webhook.HashKey(settings.AdminKey), matching: admission.New(admission.OfProcessors(queuedMatching, gatePatience)),
 		listing: admission.New(listingLimits), polling: admission.New(pollLimits), waiters: newWaiters(),
 	}
+	s.catalogue.Store(webhook.NewCatalogue(0, nil))
 	s.keys, _ = lru.New[[sha256.Size]byte, cachedKey](cachedKeys) // fails only for a size below 1
 	s.small, s.large = s.newCommitter(smallLimits, 1), s.newCommitter(largeLimits, int(largeLimits.Whole/largeLimits.Share))
 	s.acks = batch.Group[[]*store.Record]{Flush: s.flushAcks, OneToBlame: store.IsRowFault, Flushers: 1, MaxWeight: maxPollSize}
@@ -84,7 +88,7 @@ func Explain(err error) (refusal *webhook.Refusal, expected bool) {
 }
 
 // ErrInternal is all that a caller learns of a fault in Recapito itself.
-var ErrInternal = &webhook.Refusal{Status: http.StatusInternalServerError, Code: "INTERNAL", Problem: "Recapito failed; see its log"}
+var ErrInternal = &webhook.Refusal{Status: http.StatusInternalServerError, Code: "INTERNAL", Problem: "the server failed; its log says why"}
 
 var errUnconfirmed = &webhook.Refusal{
 	Status: http.StatusServiceUnavailable, Code: "UNAVAILABLE",

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/recapito-dev/recapito/internal/protocol"
@@ -66,18 +67,24 @@ func insertDeliveries(deliveries []*webhook.Delivery, backfilled bool, wakes *[]
 		db.IDs("endpoint_key", deliveries, func(d row) webhook.ID { return d.EndpointKey }),
 		db.Numbers("weight", deliveries, func(d row) int { return d.Weight }),
 		db.Texts("tenant", deliveries, func(d row) string { return d.Event.Tenant }),
-		db.Texts("type", deliveries, func(d row) string { return strings.ToLower(d.Event.Type) }),
 	}
 	return append([]db.Statement{
 		db.Bulk("INSERT INTO deliveries (id, endpoint_key, weight, tenant, type, event_key, format_id, replay_of, backfilled) SELECT * FROM input",
-			append(shared,
+			append(slices.Clip(shared),
+				db.Texts("type", deliveries, func(d row) string { return strings.ToLower(d.Event.Type) }),
 				db.IDs("event_key", deliveries, func(d row) webhook.ID { return d.Event.Key }),
 				db.IDs("format_id", deliveries, func(d row) webhook.ID { return d.Format.ID }),
 				db.IDs("replay_of", deliveries, func(d row) webhook.ID { return d.ReplayOf }),
 				db.Flags("backfilled", deliveries, func(row) bool { return backfilled }))...),
 		db.Bulk(`INSERT INTO outstanding (id, endpoint_key, weight, tenant, type, due_at, ordering_key, status)
 			SELECT id, endpoint_key, weight, tenant, type, due_at, CASE WHEN due_at = `+behindAnotherSQL+` THEN ordering_key END, 'pending' FROM input`,
-			append(shared,
+			append(slices.Clip(shared),
+				db.Texts("type", deliveries, func(d row) string {
+					if d.TestWhileOff { // that is what the index of tests goes by
+						return webhook.TypeTest
+					}
+					return strings.ToLower(d.Event.Type)
+				}),
 				db.Numbers("due_at", deliveries, func(d row) int64 {
 					if d.Ordered {
 						return behindAnother

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"crypto/sha256"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,7 +37,7 @@ func (s *Config) CreateKey(ctx context.Context, key webhook.Key) error {
 	}
 	return s.db.Transact(ctx, "create a key", func(run db.Runner) error {
 		var created webhook.ID
-		err := run(ctx, ensureTenants([]string{key.Tenant}),
+		err := run(ctx, ensureTenants(slices.DeleteFunc([]string{key.Tenant}, func(string) bool { return key.IsPlatform() })),
 			db.Query(`INSERT INTO api_keys (id, tenant, name, hash, scopes, expires_at, endpoint_id) VALUES ($1, $2, $3, $4, $5, $6, $7)
 				ON CONFLICT (hash) DO NOTHING RETURNING id`,
 				key.ID, key.Tenant, key.Name, key.Hash[:], strings.TrimSpace(scopes.String()), key.ExpiresAt, key.EndpointID).Into(&created))

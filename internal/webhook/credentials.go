@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"mime"
 	"regexp"
@@ -97,16 +98,16 @@ func settleCredentials(s *wire.EndpointSettings, stored wire.EndpointSettings, c
 		storedValue, known := storedValues[strings.ToLower(field)]
 		switch {
 		case value != wire.Mask || !hidden:
-			err = cmp.Or(err, checkCredential(field, value))
+			err = errors.Join(err, checkCredential(field, value))
 			return value
 		case !known:
-			err = cmp.Or(err, errNothingMasked(field))
+			err = errors.Join(err, errNothingMasked(field))
 		case moved || tokenMoved && strings.HasPrefix(field, "auth."):
-			err = cmp.Or(err, errMaskMoved(field))
+			err = errors.Join(err, errMaskMoved(field))
 		}
 		return storedValue
 	})
-	return cmp.Or(err, settleAuth(s.Auth, checkURL), checkHeaders(s))
+	return errors.Join(err, settleAuth(s.Auth, checkURL), checkHeaders(s))
 }
 
 func errNothingMasked(field string) error {
@@ -131,11 +132,15 @@ func settleAuth(a *wire.Auth, checkURL URLCheck) (err error) {
 	for _, field := range authFields {
 		switch given := *field.of(a) != ""; {
 		case given && field.authType != a.Type:
-			return Invalid("auth."+field.name, "belongs to the type %s, not %s; remove it", field.authType, a.Type)
+			err = errors.Join(err, Invalid("auth."+field.name, "belongs to the type %s, not %s; remove it", field.authType, a.Type))
 		case !given && field.authType == a.Type && field.required:
-			return Invalid("auth."+field.name, "is required for the type %s", a.Type)
+			err = errors.Join(err, Invalid("auth."+field.name, "is required for the type %s", a.Type))
 		}
 	}
+	return errors.Join(err, checkAuthValues(a, checkURL))
+}
+
+func checkAuthValues(a *wire.Auth, checkURL URLCheck) error {
 	switch {
 	case len(a.Params) > maxHeaders || len(a.Params) > 0 && a.Type != wire.AuthOAuth2:
 		return Invalid("auth.params", "belongs to the type %s, and holds at most %d entries", wire.AuthOAuth2, maxHeaders)
@@ -208,7 +213,7 @@ func checkHeaderName(field, name string) error {
 }
 
 func errReservedHeader(field, name string) error {
-	return Invalid(field, "%s is set by Recapito and cannot be replaced; remove it", name)
+	return Invalid(field, "%s is set for each request and cannot be replaced; remove it", name)
 }
 
 // checkContentType allows what stays true of the body.

@@ -23,6 +23,7 @@ type Delivery struct {
 	DueAt        time.Time
 	Weight       int  // about how many bytes an attempt holds in memory
 	Ordered      bool // it waits its turn behind others with the event's ordering key
+	TestWhileOff bool // it is a test that was made while its endpoint was off
 	LastChance   bool // it was retried out of the dead letter, to which a failure returns it
 }
 
@@ -33,10 +34,11 @@ func NewDelivery(event *Event, endpoint *Endpoint) *Delivery {
 	if event.DeliverAt.After(due) {
 		due = event.DeliverAt
 	}
+	testWhileOff := event.IsTest && !endpoint.Active()
 	return &Delivery{
 		ID: id, Event: event, EndpointKey: endpoint.Key, EndpointID: endpoint.ID, Format: endpoint.Format,
-		Status: wire.Pending, DueAt: due, Weight: endpoint.Format.Weight(event),
-		Ordered: ValueOr(endpoint.Settings.Ordered, false) && (endpoint.Active() || !event.IsTest), // a test must not wait behind what is held
+		Status: wire.Pending, DueAt: due, Weight: endpoint.Format.Weight(event), TestWhileOff: testWhileOff,
+		Ordered: ValueOr(endpoint.Settings.Ordered, false) && !testWhileOff, // a test must not wait behind what is held
 	}
 }
 

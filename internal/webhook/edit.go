@@ -3,6 +3,7 @@ package webhook
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -40,10 +41,7 @@ func NewEndpoint(tenant string, patch EndpointPatch, checkURL URLCheck) (*Endpoi
 		return nil, err
 	}
 	e.ID = cmp.Or(in.ID, e.Key.Prefixed("ep_"))
-	if err := CheckID("id", e.ID); err != nil {
-		return nil, err
-	}
-	return e, e.Edit(patch, checkURL)
+	return e, errors.Join(CheckID("id", e.ID), e.Edit(patch, checkURL))
 }
 
 // Edit changes the fields that patch names. After an error, e must be thrown away.
@@ -58,21 +56,18 @@ func (e *Endpoint) Edit(patch EndpointPatch, checkURL URLCheck) error {
 	s := &in.EndpointSettings
 	_, namesDelays := patch["retryDelaysMs"]
 	_, namesAuth := patch["auth"]
-	if err := cmp.Or(e.settleKind(s), expandRetryShorthand(&in, namesDelays), settleURL(s, e.Settings.URL, namesAuth, checkURL), settlePolicy(s)); err != nil {
-		return err
-	}
-	if err := cmp.Or(settleCredentials(s, e.Settings, checkURL), settleTLS(s, e.Settings), checkPolled(s)); err != nil {
-		return err
-	}
-	format, err := NewFormat(NewID(), s.Profile, s.BodyTemplate)
-	if err != nil {
+	// Every fault is returned, so that a form can mark them all. The API answers with the first.
+	err = errors.Join(e.settleKind(s), expandRetryShorthand(&in, namesDelays), settleURL(s, e.Settings.URL, namesAuth, checkURL), settlePolicy(s),
+		settleCredentials(s, e.Settings, checkURL), settleTLS(s, e.Settings), checkPolled(s))
+	format, formatErr := NewFormat(NewID(), s.Profile, s.BodyTemplate)
+	if err = errors.Join(err, formatErr); format == nil {
 		return err
 	}
 	s.Profile = format.Profile.Name
 	if e.Format == nil || e.Format.Profile != format.Profile || !bytes.Equal(e.Format.Template, format.Template) {
 		e.Format = format
 	}
-	if err := e.settleKey(&in, format.Profile); err != nil {
+	if err := errors.Join(err, e.settleKey(&in, format.Profile)); err != nil {
 		return err
 	}
 	e.SetActive(ValueOr(s.IsActive, true), "")
@@ -100,7 +95,7 @@ func (e *Endpoint) overlay(patch EndpointPatch) (in wire.EndpointInput, err erro
 	}
 	maps.Copy(fields, patch)
 	for readOnly := range reflect.TypeFor[wire.EndpointState]().Fields() {
-		delete(fields, readOnly.Tag.Get("json"))
+		delete(fields, strings.TrimSuffix(readOnly.Tag.Get("json"), ",omitzero"))
 	}
 	merged, err := json.Marshal(fields, Verbatim, json.Deterministic(true))
 	if err != nil {
@@ -129,26 +124,21 @@ func expandRetryShorthand(in *wire.EndpointInput, namesDelays bool) error {
 }
 
 // settlePolicy checks and tidies the settings that hold no credentials.
-func settlePolicy(s *wire.EndpointSettings) (err error) {
-	if s.Method, err = Choose("method", cmp.Or(s.Method, http.MethodPost), http.MethodPost, http.MethodPut, http.MethodPatch); err != nil {
-		return err
-	}
-	if string(s.BodyTemplate) == "null" {
-		s.BodyTemplate = nil
-	}
+func settlePolicy(s *wire.EndpointSettings) error {
+	var methodErr, filterErr, breakerErr error
+	s.Method, methodErr = Choose("method", cmp.Or(s.Method, http.MethodPost), http.MethodPost, http.MethodPut, http.MethodPatch)
+	s.BodyTemplate = nilIfNull(s.BodyTemplate)
 	if s.Filter = OrNil(strings.TrimSpace(ValueOr(s.Filter, ""))); s.Filter != nil {
 		if err := filter.Check(*s.Filter); err != nil {
-			return Invalid("filter", "%v", err)
+			filterErr = Invalid("filter", "%v", err)
 		}
 	}
 	if breaker := s.CircuitBreaker; breaker != nil {
-		if err := cmp.Or(CheckRange("circuitBreaker.failures", &breaker.Failures, 1, 10_000),
-			CheckRange("circuitBreaker.probeEveryMs", &breaker.ProbeEveryMs, 100, 24*hour)); err != nil {
-			return err
-		}
+		breakerErr = errors.Join(checkRequiredRange("circuitBreaker.failures", breaker.Failures, 1, 10_000),
+			checkRequiredRange("circuitBreaker.probeEveryMs", breaker.ProbeEveryMs, 100, 24*hour))
 	}
-	description := strings.NewReplacer("\r", " ", "\n", " ", "\t", " ").Replace(ValueOr(s.Description, ""))
-	return cmp.Or(settlePatterns(s), checkDelays(s.RetryDelaysMs), settleSuccessStatuses(s), CheckText("description", description, 1024),
+	return errors.Join(methodErr, filterErr, breakerErr, settlePatterns(s), checkDelays(s.RetryDelaysMs), settleSuccessStatuses(s),
+		CheckText("description", onOneLine(ValueOr(s.Description, "")), 1024),
 		CheckRange("timeoutMs", s.TimeoutMs, 100, minute),
 		CheckRange("maxConcurrency", s.MaxConcurrency, 1, 100_000),
 		CheckRange("rateLimit", s.RateLimit, 0.001, 100_000))

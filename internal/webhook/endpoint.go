@@ -103,21 +103,26 @@ func (e *Endpoint) Succeeds(status int) bool {
 
 // Takes reports whether an attempt at d may be made. While e is off only a test's first goes, so that a repair can be checked.
 func (e *Endpoint) Takes(d *Delivery) bool {
-	return e.Active() || e.TakesTests() && d.Attempts == 0 && strings.EqualFold(d.Event.Type, TypeTest)
+	return e.Active() || e.TakesTests() && d.Attempts == 0 && (d.Event.IsTest || strings.EqualFold(d.Event.Type, TypeTest))
 }
 
 // TakesTests reports whether there is anything to send a test to.
 func (e *Endpoint) TakesTests() bool { return !e.Deleted && !e.Unreadable }
 
+// AsSet is the settings that e was given, with credentials masked and no default filled in.
+func (e *Endpoint) AsSet() wire.EndpointSettings {
+	s := masked(e.Settings)
+	s.IsActive, s.BodyTemplate = new(e.Active()), e.Format.Template
+	return s
+}
+
 // View is e as the API shows it: defaults filled in, credentials masked, and no figures yet.
 func (e *Endpoint) View(now time.Time) wire.Endpoint {
-	s := masked(e.Settings)
+	s := e.AsSet()
 	s.Kind, s.Signing = cmp.Or(s.Kind, wire.KindHTTP), cmp.Or(s.Signing, wire.SigningHMAC)
 	s.Description = new(ValueOr(s.Description, ""))
-	s.IsActive = new(e.Active())
 	s.TimeoutMs = new(int(e.Timeout().Milliseconds()))
 	s.RetryDelaysMs = e.RetryDelaysMs()
-	s.BodyTemplate = e.Format.Template
 	s.RetryAuthFailures = new(ValueOr(s.RetryAuthFailures, false))
 	s.MaxConcurrency = new(e.MaxConcurrency())
 	s.Ordered = new(ValueOr(s.Ordered, false))

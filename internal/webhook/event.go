@@ -96,7 +96,7 @@ func checkData(data []byte) error {
 	if len(data) > MaxDataBytes {
 		return TooLarge("data", "is %d bytes; the limit is 1 MiB, so send a link to the rest", len(data))
 	}
-	return checkDepth("data", data)
+	return checkDepth("data", data, maxDepth)
 }
 
 func checkLabels(labels map[string]string) error {
@@ -156,6 +156,6 @@ func (e *Event) View() wire.Event {
 			ID: e.PublicID(), Type: e.Type, Data: e.Data, Labels: labels,
 			IdempotencyKey: e.IdempotencyKey, OrderingKey: e.OrderingKey, DeliverAt: wire.Time(e.DeliverAt),
 		},
-		TenantID: e.Tenant, CreatedAt: wire.Time(e.Key.Time()), RecalledAt: wire.Time(e.RecalledAt), ErasedAt: wire.Time(e.ErasedAt),
+		TenantID: e.Tenant, IsTest: e.IsTest, CreatedAt: wire.Time(e.Key.Time()), RecalledAt: wire.Time(e.RecalledAt), ErasedAt: wire.Time(e.ErasedAt),
 	}
 }

@@ -30,7 +30,7 @@ func NewFormat(id ID, profile string, bodyTemplate []byte) (*Format, error) {
 	if format.template, err = template.Parse(bodyTemplate); err != nil {
 		err = Invalid("bodyTemplate", "%v", err)
 	}
-	return format, cmp.Or(checkDepth("bodyTemplate", bodyTemplate), err)
+	return format, cmp.Or(checkDepth("bodyTemplate", bodyTemplate, maxDepth), err)
 }
 
 // StoredFormat is NewFormat for a stored row. If that is damaged, the format can be shown but renders nothing.

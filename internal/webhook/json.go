@@ -91,7 +91,7 @@ func jsonKind(t reflect.Type) string {
 const maxDepth = 500
 
 // checkDepth takes valid JSON.
-func checkDepth(field string, value []byte) error {
+func checkDepth(field string, value []byte, maxDepth int) error {
 	if bytes.Count(value, []byte("{"))+bytes.Count(value, []byte("[")) <= maxDepth {
 		return nil
 	}

@@ -3,6 +3,8 @@ package webhook
 import (
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -13,7 +15,7 @@ import (
 // KeyPrefix starts the id of every tenant key.
 const KeyPrefix = "key_"
 
-// Key is a tenant key. Only its hash is kept.
+// Key is a tenant key, a platform key or a portal link. Only its hash is kept.
 type Key struct {
 	ID     ID
 	Tenant string
@@ -41,26 +43,29 @@ func NewKey(tenant string, in wire.NewKey) (key Key, token string, err error) {
 	if token = in.Key; token == "" {
 		token = "mc_live_" + rand.Text() + rand.Text()[:14]
 	}
-	if err := CheckName("name", in.Name); err != nil {
-		return key, "", err
-	}
-	if err := CheckToken("key", token); err != nil {
-		return key, "", err
-	}
+	err = errors.Join(CheckName("name", in.Name), CheckToken("key", token))
 	if len(in.Scopes) == 0 {
-		return key, "", Invalid("scopes", "is required; choose from %v", wire.Scopes)
+		err = errors.Join(err, Invalid("scopes", "is required; choose from %s", strings.Trim(fmt.Sprint(wire.Scopes), "[]")))
 	}
 	key = Key{ID: NewID(), Tenant: tenant, Name: in.Name, Hash: HashKey(token), EndpointID: strings.TrimSpace(in.EndpointID)}
-	for _, scope := range in.Scopes {
-		if scope, err = Choose("scopes", scope, slices.Concat(wire.Scopes, []wire.Scope{wire.ScopePoll})...); err != nil {
-			return key, "", err
+	allowed := append(slices.Clone(wire.Scopes), wire.ScopePoll)
+	if key.IsPlatform() {
+		allowed = append(slices.Clone(wire.Scopes), wire.ScopeEventTypes, wire.ScopeMetrics)
+	}
+	for _, named := range in.Scopes {
+		scope, unknown := Choose("scopes", named, allowed...)
+		if unknown != nil && (named == wire.ScopeEventTypes || named == wire.ScopeMetrics) {
+			unknown = Invalid("scopes", "%s is for a platform key; make one with X-Tenant-Id: *", named)
 		}
-		if !slices.Contains(key.Scopes, scope) {
+		if err = errors.Join(err, unknown); !slices.Contains(key.Scopes, scope) {
 			key.Scopes = append(key.Scopes, scope)
 		}
 	}
-	return key, token, key.checkEndpoint()
+	return key, token, errors.Join(err, key.checkEndpoint())
 }
+
+// IsPlatform reports whether k has its scopes in whichever tenant a call names.
+func (k *Key) IsPlatform() bool { return k.Tenant == AllTenants }
 
 func (k *Key) checkEndpoint() error {
 	switch polls := slices.Contains(k.Scopes, wire.ScopePoll); {

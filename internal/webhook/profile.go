@@ -90,6 +90,9 @@ func ProfileNamed(name string) (*Profile, error) {
 // Headers returns the signed headers of an attempt made at now.
 func (p *Profile) Headers(d *Delivery, body []byte, keys []signing.Key, now time.Time) (http.Header, error) {
 	h := http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}, "User-Agent": {p.userAgent}}
+	if d.Event.IsTest {
+		h.Set(wire.TestHeader, "true")
+	}
 	return h, p.signing.Sign(h, signing.Message{DeliveryID: d.ID.String(), EventID: d.EventID(), EventType: d.Event.Type, Body: body}, keys, now)
 }
 
@@ -127,14 +130,4 @@ func standardEnvelope(out []byte, d *Delivery) []byte {
 	out = member(out, `{"type":`, d.Event.Type)
 	out = member(out, `,"timestamp":`, createdAt(d))
 	return append(append(append(out, `,"data":`...), d.Event.Data...), '}')
-}
-
-// UnsetDefaults unsets the settings that are as p would have them anyway.
-func (p *Profile) UnsetDefaults(s *wire.EndpointSettings) {
-	if ValueOr(s.TimeoutMs, 0) == p.timeoutMs {
-		s.TimeoutMs = nil
-	}
-	if slices.Equal(s.RetryDelaysMs, p.retryDelaysMs) {
-		s.RetryDelaysMs = nil
-	}
 }

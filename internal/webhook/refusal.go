@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 )
@@ -11,13 +12,15 @@ type Refusal struct {
 	Code    string
 	Field   string // empty when no single field is at fault
 	Problem string
+	// Advice follows Problem for operators and programs. A page leaves it out for a customer, who cannot act on it.
+	Advice string
 }
 
 func (r *Refusal) Error() string {
 	if r.Field == "" {
-		return r.Problem
+		return r.Problem + r.Advice
 	}
-	return r.Field + ": " + r.Problem
+	return r.Field + ": " + r.Problem + r.Advice
 }
 
 func refuse(status int, code, field, format string, args ...any) error {
@@ -30,8 +33,8 @@ func Invalid(field, format string, args ...any) error {
 }
 
 // Blocked refuses a URL that the guard would not connect to.
-func Blocked(field, format string, args ...any) error {
-	return refuse(http.StatusBadRequest, "BLOCKED_URL", field, format, args...)
+func Blocked(field, problem, advice string) error {
+	return &Refusal{Status: http.StatusBadRequest, Code: "BLOCKED_URL", Field: field, Problem: problem, Advice: advice}
 }
 
 // TooLarge refuses a field that is past a size limit.
@@ -46,7 +49,7 @@ func Conflict(field, format string, args ...any) error {
 
 // NotFound refuses an id that is unknown, or belongs to another tenant.
 func NotFound(noun, id string) error {
-	return refuse(http.StatusNotFound, "NOT_FOUND", "", "no %s %.130q in this tenant; check the id and X-Tenant-Id", noun, id)
+	return &Refusal{Status: http.StatusNotFound, Code: "NOT_FOUND", Problem: fmt.Sprintf("no %s %.130q in this tenant; check the id", noun, id), Advice: " and X-Tenant-Id"}
 }
 
 // Unauthorized refuses a missing or unknown key.
@@ -62,4 +65,26 @@ func Forbidden(format string, args ...any) error {
 // ForbiddenField refuses a value that this key may not set.
 func ForbiddenField(field, format string, args ...any) error {
 	return refuse(http.StatusForbidden, "FORBIDDEN", field, format, args...)
+}
+
+// Refusals returns each refusal that err has joined, in order. It returns none if any part of err is something else.
+func Refusals(err error) (refusals []*Refusal) {
+	joined, ok := errors.AsType[interface {
+		error
+		Unwrap() []error
+	}](err)
+	if !ok {
+		if refusal, ok := errors.AsType[*Refusal](err); ok {
+			return []*Refusal{refusal}
+		}
+		return nil
+	}
+	for _, part := range joined.Unwrap() {
+		more := Refusals(part)
+		if more == nil {
+			return nil
+		}
+		refusals = append(refusals, more...)
+	}
+	return refusals
 }

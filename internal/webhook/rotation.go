@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"cmp"
+	"errors"
 	"time"
 	"unicode/utf8"
 
@@ -42,7 +43,7 @@ func (e *Endpoint) ForReceiver() wire.RotatedSecret {
 func (e *Endpoint) Rotate(in wire.Rotation, now time.Time) error {
 	key := signing.NewKey(e.signingKey().Ed25519)
 	key.Secret = cmp.Or(in.Secret, key.Secret)
-	if err := cmp.Or(CheckRange("overlapSeconds", in.OverlapSeconds, 0, maxOverlap), checkNotPrivate(key), checkKey(key, e.Format.Profile)); err != nil {
+	if err := errors.Join(CheckRange("overlapSeconds", in.OverlapSeconds, 0, maxOverlap), checkNotPrivate(key), checkKey(key, e.Format.Profile)); err != nil {
 		return err
 	}
 	if key.Secret != e.Secret { // a repeated call must not end the overlap that the first one began

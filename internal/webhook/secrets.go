@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -17,13 +18,14 @@ var (
 
 // CheckNamedSecret accepts a secret that {{secret.NAME}} can put in a header or a URL.
 func CheckNamedSecret(name, value string) error {
+	var nameErr error
 	if len(name) > maxIDBytes || !secretName.MatchString(name) {
-		return Invalid("name", "must be 1 to 128 letters, digits or _ . -")
+		nameErr = Invalid("name", "must be 1 to 128 letters, digits or _ . -")
 	}
 	if value == "" {
-		return Invalid("value", "is required")
+		return errors.Join(nameErr, Invalid("value", "is required"))
 	}
-	return CheckText("value", value, MaxCredentialBytes)
+	return errors.Join(nameErr, CheckText("value", value, MaxCredentialBytes))
 }
 
 // Credentials are an endpoint's URL, auth and headers with their named secrets filled in.

@@ -3,6 +3,7 @@ package webhook
 import (
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -29,6 +30,9 @@ func CheckText(field, text string, limit int) error {
 	return nil
 }
 
+// onOneLine lets CheckText take text of several lines.
+var onOneLine = strings.NewReplacer("\r", " ", "\n", " ", "\t", " ").Replace
+
 func breaksLine(r rune) bool { return unicode.IsControl(r) || r == '\u2028' || r == '\u2029' }
 
 // CheckName accepts text that is compared or sent in a header, where an unseen character would
@@ -49,7 +53,7 @@ func CheckName(field, name string) error {
 // CheckTenant accepts the name of one tenant.
 func CheckTenant(field, tenant string) error {
 	if tenant == AllTenants {
-		return Invalid(field, "* works only for lists, and for calls on deliveries, events and jobs; name one tenant")
+		return Invalid(field, "* does not work here; name one tenant")
 	}
 	return CheckName(field, tenant)
 }
@@ -85,9 +89,18 @@ func Choose[T ~string](field string, value T, choices ...T) (T, error) {
 // CheckRange accepts a number within both bounds, or none.
 func CheckRange[T int | int64 | float64](field string, value *T, least, most T) error {
 	if value != nil && (*value < least || *value > most) {
-		return Invalid(field, "is %v; it must be from %v to %v", *value, least, most)
+		digits := func(n T) string { return strconv.FormatFloat(float64(n), 'f', -1, 64) }
+		return Invalid(field, "is %.30s; it must be from %s to %s", digits(*value), digits(least), digits(most))
 	}
 	return nil
+}
+
+// checkRequiredRange is CheckRange for a number that is zero when it is left out.
+func checkRequiredRange(field string, value, least, most int) error {
+	if value == 0 {
+		return Invalid(field, "is required, from %d to %d", least, most)
+	}
+	return CheckRange(field, &value, least, most)
 }
 
 // Excerpt turns anything that a stranger sent into at most limit bytes of valid text without NUL,

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,12 +44,12 @@ func settleTLS(s *wire.EndpointSettings, stored wire.EndpointSettings) (err erro
 	s.TLS = &t
 	authorities, caErr := readCertificates("tls.ca", &t.CA)
 	chain, chainErr := readCertificates("tls.clientCert", &t.ClientCert)
-	if err := cmp.Or(caErr, chainErr, settleClientKey(&t)); err != nil {
+	if err := errors.Join(caErr, cmp.Or(chainErr, settleClientKey(&t))); err != nil {
 		return err
 	}
 	t.CAExpiresAt, t.ClientCertExpiresAt = expiry(authorities, slices.MaxFunc), expiry(chain, slices.MinFunc)
 	// One that has expired since it was saved must not lock the endpoint's other settings.
-	return cmp.Or(checkExpiry("tls.ca", t.CAExpiresAt, t.CA != before.CA), checkExpiry("tls.clientCert", t.ClientCertExpiresAt, t.ClientCert != before.ClientCert))
+	return errors.Join(checkExpiry("tls.ca", t.CAExpiresAt, t.CA != before.CA), checkExpiry("tls.clientCert", t.ClientCertExpiresAt, t.ClientCert != before.ClientCert))
 }
 
 func expiry(certificates []*x509.Certificate, pick func([]*x509.Certificate, func(a, b *x509.Certificate) int) *x509.Certificate) wire.Time {

@@ -1,4 +1,4 @@
-// Every page works without this file. It adds local times, confirmations and copying.
+// Every page works without this file. It adds local times, confirmations, copying, and a jump to what a form led to.
 "use strict";
 
 const timeParts = { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
@@ -34,8 +34,8 @@ document.addEventListener("submit", (event) => {
 });
 
 document.addEventListener("click", async ({ target }) => {
-  if (!target.dataset?.copy) return;
-  await navigator.clipboard.writeText(document.getElementById(target.dataset.copy).textContent);
+  if (!target.matches?.("[data-copy]")) return;
+  await navigator.clipboard.writeText(target.parentElement.querySelector("code").textContent);
   target.textContent = "Copied";
 });
 
@@ -45,3 +45,7 @@ if (address) history.replaceState(null, "", address + location.hash);
 
 enhance(document);
 document.querySelectorAll("[type=datetime-local]").forEach(useLocalTime);
+
+const outcome = document.querySelector("[aria-invalid]") ?? document.querySelector("[role=alert][tabindex], [data-focus]");
+outcome?.focus({ preventScroll: true });
+outcome?.scrollIntoView({ block: outcome.matches("fieldset") ? "start" : "center" });
