@@ -84,7 +84,7 @@ func (s *Server) routes() []route {
 		{remove, "/webhooks/secrets/:name", manager, 204, "Delete a named secret", notForPortals(silent(do.DeleteSecret))},
 		{get, "/webhooks/secrets", reader, 200, "List the names of secrets", notForPortals(withInput(do.Secrets))},
 
-		{post, "/webhooks/portal-links", reader, 201, "Make a link to the console for this tenant alone", handle(func(c *call, in wire.NewPortalLink) (wire.PortalLink, error) {
+		{post, "/webhooks/portal-links", reader, 201, "Make a link to the portal for this tenant alone", handle(func(c *call, in wire.NewPortalLink) (wire.PortalLink, error) {
 			return do.CreatePortalLink(c.ctx(), c.caller, c.tenant, in)
 		})},
 

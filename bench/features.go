@@ -60,6 +60,17 @@ func manyEndpoints(url func(r *rig, i int) string) func(*rig, string) load {
 	}
 }
 
+// orderSchema constrains every value of orderFields.
+const orderSchema = `{"type":"object","required":["total","items"],"properties":{"mark":{"type":"string"},"total":{"type":"integer","minimum":0},
+	"items":{"type":"array","items":{"type":"object","additionalProperties":false,"required":["sku","qty","price"],"properties":{
+		"sku":{"type":"string","pattern":"^sku_[0-9a-f]+$"},"name":{"type":"string","maxLength":80},"qty":{"type":"integer","minimum":1},"price":{"type":"number"}}}}}}`
+
+func enforcedSchema(r *rig, tenant string) load {
+	r.endpoint(tenant, r.sink.url)
+	must(r.api(tenant).PutEventType(ctx, "order.paid", wire.EventTypeInput{Description: "An order.", Schema: []byte(orderSchema), Enforce: true}))
+	return load{eventType: "order.paid"}
+}
+
 var featureCases = []feature{
 	{"A tenant key, and an idempotency key on every event", func(r *rig, tenant string) load {
 		r.endpoint(tenant, r.sink.url)
@@ -72,6 +83,7 @@ var featureCases = []feature{
 			return fmt.Sprintf(`"labels":{"account":"%d","store":"%d","vendor":"v"},`, n%5000, n%20)
 		}}
 	}},
+	{"An enforced schema", enforcedSchema},
 	{"HTTPS, with a private authority", overTLS(false)},
 	{"HTTPS, with a client certificate too", overTLS(true)},
 	{"The svix profile", withSettings(`"profile":"svix"`)},

@@ -46,8 +46,9 @@ func TestFromAnEmptyConsoleToAMendedWebhook(t *testing.T) {
 	b.fill("timeoutMs", "5000")
 	b.press("Create the endpoint")
 	b.sees("whsec_")
+	b.press("Go to the endpoint")
 	endpoint := all(t, tn.Endpoints(t.Context()))[0]
-	require.Equal(t, []string{"order.*", "invoice.sent"}, endpoint.Events)
+	require.Equal(t, []string{"invoice.sent", "order.*"}, endpoint.Events)
 
 	b.press("Edit")
 	b.fill("rateLimit", "500")
@@ -127,6 +128,7 @@ func TestAPollEndpointAndABankInABrowser(t *testing.T) {
 	}
 	b.until(`!document.getElementById("url").checkVisibility() && !document.getElementById("tls.ca").checkVisibility()`)
 	b.press("Create the endpoint")
+	b.press("Go to the endpoint")
 	b.sees("recapito listen --poll warehouse")
 	before := tn.state("warehouse")
 	b.sees(*before.PublicKey)

@@ -7,9 +7,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/runtime"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/page"
@@ -25,21 +29,27 @@ type browser struct {
 	t   *testing.T
 	ctx context.Context //nolint:containedctx // it is the tab, in chromedp
 
+	framed bool // its expressions run in the page's frame
+	*heard
+}
+
+type heard struct {
 	mu              sync.Mutex
 	dialogs, faults []string
 }
 
 func newBrowser(t *testing.T) *browser {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(must(stack.Find("chromium", "chromium"))(t)), chromedp.DisableGPU,
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true))
+		chromedp.Flag("host-resolver-rules", "MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.IgnoreCertErrors,
+		chromedp.Flag("test-third-party-cookie-phaseout", true), chromedp.Flag("disable-site-isolation-trials", true)) // the last lets the tab reach into its frame
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 3*patience)
 	ctx, closeBrowser := chromedp.NewExecAllocator(ctx, options...)
 	ctx, closeTab := chromedp.NewContext(ctx)
-	b := &browser{t: t, ctx: ctx}
+	b := &browser{t: t, ctx: ctx, heard: new(heard)}
 	b.do(chromedp.EmulateViewport(1360, 860))
 	dialogs, messages := chromedp.Events(ctx, page.JavascriptDialogOpening), chromedp.Console(ctx)
 	var listeners sync.WaitGroup
@@ -74,6 +84,36 @@ func (b *browser) note(list *[]string, text string) {
 	*list = append(*list, text)
 }
 
+// takeFault reports whether there has been a fault with this text, which is then no longer one.
+func (b *browser) takeFault(text string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	before := len(b.faults)
+	b.faults = slices.DeleteFunc(b.faults, func(fault string) bool { return strings.Contains(fault, text) })
+	return len(b.faults) < before
+}
+
+func (b *browser) inFrame() *browser {
+	return &browser{t: b.t, ctx: b.ctx, framed: true, heard: b.heard}
+}
+
+func (b *browser) isTrue(expression string) bool {
+	if !b.framed {
+		holds, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](expression))
+		return holds
+	}
+	tree, err := chromedp.Call(b.ctx, page.GetFrameTree, cdp.Empty{})
+	if err != nil || len(tree.FrameTree.ChildFrames) == 0 {
+		return false
+	}
+	world, err := chromedp.Call(b.ctx, page.CreateIsolatedWorld, page.CreateIsolatedWorldParams{FrameID: tree.FrameTree.ChildFrames[0].Frame.ID, WorldName: "test"})
+	if err != nil {
+		return false
+	}
+	value, err := chromedp.Call(b.ctx, runtime.Evaluate, runtime.EvaluateParams{Expression: expression, ContextID: world.ExecutionContextID})
+	return err == nil && string(value.Result.Value) == "true"
+}
+
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	require.NoError(b.t, chromedp.Do(b.ctx, steps...))
@@ -83,8 +123,7 @@ func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 func (b *browser) until(expression string) {
 	b.t.Helper()
 	eventually(b.t, expression, func() bool {
-		done, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`document.readyState === "complete" && Boolean(`+expression+`)`))
-		return done
+		return b.isTrue(`document.readyState === "complete" && Boolean(` + expression + `)`)
 	})
 }
 
@@ -123,6 +162,9 @@ func (b *browser) shoot(name string) {
 		}))(b.t)
 		if name != "asynqmon" {
 			b.until("document.documentElement.scrollWidth <= innerWidth")
+		}
+		if strings.HasPrefix(name, "portal") && b.isTrue("frames.length > 0") {
+			b.inFrame().until("document.documentElement.scrollWidth <= innerWidth && Math.abs(innerHeight - document.body.getBoundingClientRect().height) < 2")
 		}
 		if dir := os.Getenv("SCREENSHOTS"); dir != "" {
 			require.NoError(b.t, os.WriteFile(filepath.Join(dir, name+look.suffix+".png"), must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))(b.t), 0o600))

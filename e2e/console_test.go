@@ -22,27 +22,38 @@ import (
 type session struct {
 	nobody *tenant
 	cookie string
+	// root stands for /console in its paths, if it is of a portal link.
+	root string
 }
 
 func sessionFrom(tn *tenant, signedIn answer) session {
 	cookie := must(http.ParseSetCookie(signedIn.is(303).header.Get("Set-Cookie")))(tn.t)
 	require.True(tn.t, cookie.HttpOnly)
-	return session{tn.as("", ""), cookie.Name + "=" + cookie.Value}
+	return session{tn.as("", ""), cookie.Name + "=" + cookie.Value, strings.TrimSuffix(cookie.Path, "/")}
 }
 
 func signIn(tn *tenant) session {
 	return sessionFrom(tn, session{nobody: tn.as("", "")}.post("/console/sign-in", url.Values{"key": {tn.Key}}))
 }
 
-func (s session) get(path string) answer { return s.nobody.call("GET", path, "", "Cookie", s.cookie) }
+func (s session) path(path string) string {
+	if below, ok := strings.CutPrefix(path, "/console"); ok && s.root != "" && !strings.HasPrefix(below, "/static/") {
+		return s.root + below
+	}
+	return path
+}
+
+func (s session) get(path string) answer {
+	return s.nobody.call("GET", s.path(path), "", "Cookie", s.cookie)
+}
 
 func (s session) post(path string, form url.Values, headers ...string) answer {
-	return s.nobody.call("POST", path, form.Encode(), append(headers, "Cookie", s.cookie, "Content-Type", "application/x-www-form-urlencoded")...)
+	return s.nobody.call("POST", s.path(path), form.Encode(), append(headers, "Cookie", s.cookie, "Content-Type", "application/x-www-form-urlencoded")...)
 }
 
 const markup = `<img src=x onerror="document.title='broken'">`
 
-var consoleLink = regexp.MustCompile(`(href|action)="(/console/[^"]*)`)
+var consoleLink = regexp.MustCompile(`(href|action)="(/(?:console|portal)/[^"]*)`)
 
 // crawl follows every link from the overview, and returns the forms that it saw.
 func crawl(t *testing.T, s session) (pages map[string]string, forms []string) {
@@ -53,13 +64,13 @@ func crawl(t *testing.T, s session) (pages map[string]string, forms []string) {
 		}
 		page := s.get(queue[0]).is(200)
 		pages[queue[0]] = page.body
-		if !strings.Contains(queue[0], "/static/") {
+		if !strings.Contains(queue[0], "/static/") && !strings.HasSuffix(queue[0], ".css") && queue[0] != "/portal/logo" {
 			require.Contains(t, page.header.Get("Content-Security-Policy"), "default-src 'none'")
 		}
 		for _, match := range consoleLink.FindAllStringSubmatch(page.body, -1) {
 			if link, _, _ := strings.Cut(html.UnescapeString(match[2]), "#"); match[1] == "href" {
 				queue = append(queue, link)
-			} else if link != "/console/sign-out" {
+			} else if !strings.HasSuffix(link, "/sign-out") {
 				forms = append(forms, link)
 			}
 		}
@@ -122,7 +133,7 @@ func TestSigningIn(t *testing.T) {
 	admin := signIn(tn)
 	require.NotContains(t, admin.cookie, tn.Key)
 	admin.get("/queues/api/queues").is(200)
-	session{admin.nobody, admin.cookie[:len(admin.cookie)-3]}.get("/console/").is(303)
+	session{nobody: admin.nobody, cookie: admin.cookie[:len(admin.cookie)-3]}.get("/console/").is(303)
 }
 
 func TestPortalLinks(t *testing.T) {
@@ -139,13 +150,14 @@ func TestPortalLinks(t *testing.T) {
 	customer := sessionFrom(tn, enter(link))
 	require.Contains(t, customer.get("/console/").is(200).body, tn.Tenant)
 	customer.get("/console/new-endpoint").is(403)
-	require.Contains(t, customer.post("/console/portal-links?tenant="+tn.Tenant, nil).is(403).body, "cannot make another")
+	customer.post("/console/portal-links?tenant="+tn.Tenant, nil).is(405)
+	tn.as(strings.Split(link.URL, "token=")[1], "").call("POST", "/webhooks/portal-links", "").refuses(403, "cannot make another")
 	require.NoError(t, tn.RevokeKey(t.Context(), link.ID))
-	customer.get("/console/").is(303)
+	require.NotContains(t, customer.get("/console/").is(401).body, "admin key")
 
 	brief := must(tn.CreatePortalLink(t.Context(), wire.NewPortalLink{TTLSeconds: new(3)}))(t)
 	customer = sessionFrom(tn, enter(brief))
-	eventually(t, "the link to expire", func() bool { return customer.get("/console/").status == 303 })
+	eventually(t, "the link to expire", func() bool { return customer.get("/console/").status == 401 })
 	require.False(t, time.Now().Before(brief.ExpiresAt.Std()))
 	require.Contains(t, enter(brief).is(401).body, "expired")
 }
@@ -178,7 +190,7 @@ func TestTheConsoleSaysWhatIsTrue(t *testing.T) {
 
 	minute := tn.delivery(id).CreatedAt.Std().UTC().Format("2006-01-02T15:04")
 	require.Contains(t, console.get("/console/deliveries"+query+"&since="+minute+"&until="+minute).body, id)
-	require.Contains(t, console.post("/console/portal-links"+query, nil).body, "--tenant "+tn.Tenant)
+	require.Contains(t, signIn(tn.withScopes(wire.ScopeRead)).post("/console/portal-links"+query, nil).body, "--tenant "+tn.Tenant)
 
 	for range 10 {
 		tn.endpoint(unusedURL, longWait)

@@ -1,11 +1,9 @@
 package e2e
 
 import (
-	"html"
 	"maps"
 	"net/url"
 	"path"
-	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -85,43 +83,26 @@ func TestEveryPOSTTakesAnIdempotencyKey(t *testing.T) {
 	tn.call("POST", rotation, "", "Idempotency-Key", "mended").is(200)
 }
 
-var hiddenField = regexp.MustCompile(`type="hidden" name="(\w+)" value="([^"]*)"`)
-
-// form returns the hidden fields of the first form on a page whose tag or buttons have action.
-func (s session) form(path, action string) url.Values {
-	for form := range strings.SplitSeq(s.get(path).is(200).body, "<form") {
-		if form, _, _ = strings.Cut(form, "</form>"); strings.Contains(form, `action="`+action) {
-			fields := url.Values{}
-			for _, match := range hiddenField.FindAllStringSubmatch(form, -1) {
-				fields.Set(match[1], html.UnescapeString(match[2]))
-			}
-			return fields
-		}
-	}
-	require.Fail(s.nobody.t, "no form posts to "+action)
-	return nil
-}
-
 func TestNoDoubleClickOrStalePageSendsTwice(t *testing.T) {
 	tn, s := begin(t), failingSink(t, 500)
 	console, query := signIn(tn), "?tenant="+tn.Tenant
 	doubleClick := func(action string, fields url.Values) answer {
 		return atOnce(t, func() answer { return console.post(action+query, fields) })
 	}
-	fields := console.form("/console/new-endpoint"+query, "/console/new-endpoint")
+	fields := console.form("/console/new-endpoint"+query, "/console/new-endpoint").values
 	maps.Copy(fields, url.Values{"url": {s.URL}, "id": {"e"}, "isActive": {"on"}, "auth.type": {"none"}, "retryDelaysMs": {"none"}})
 	require.Contains(t, doubleClick("/console/new-endpoint", fields).is(200).body, "whsec_")
 	const endpoint = "/console/endpoints/e"
-	page, _, _ := strings.Cut(doubleClick(endpoint+"/test", console.form(endpoint+query, endpoint+"/test")).is(303).header.Get("Location"), "?")
+	page, _, _ := strings.Cut(doubleClick(endpoint+"/test", console.form(endpoint+query, endpoint+"/test").values).is(303).header.Get("Location"), "?")
 	id := tn.ends(path.Base(page), wire.DeadLetter).ID
 
-	first, stale := console.form(page+query, page+"/retry"), console.form(page+query, page+"/retry")
+	first, stale := console.form(page+query, page).values, console.form(page+query, page).values
 	doubleClick(page+"/retry", first).is(303)
 	tn.attempted(id, 2)
 	require.Contains(t, console.post(page+"/retry"+query, stale).header.Get("Location"), "done=changed")
 
 	s.status.Store(200)
-	first, stale = console.form(page+query, page+"/replay"), console.form(page+query, page+"/replay")
+	first, stale = console.form(page+query, page+"/replay").values, console.form(page+query, page+"/replay").values
 	require.Contains(t, doubleClick(page+"/replay", first).header.Get("Location"), "done=replayed")
 	require.Contains(t, console.post(page+"/replay"+query, stale).header.Get("Location"), "done=changed")
 	replay := tn.ends(*tn.delivery(id).ReplayedAs, wire.Succeeded)
@@ -131,5 +112,5 @@ func TestNoDoubleClickOrStalePageSendsTwice(t *testing.T) {
 	require.Regexp(t, `(?s)/console/deliveries/`+replay.ID+`.*<details><summary>Send it once more`, replayed)
 	require.NotContains(t, replayed, "Not delivered")
 	require.NotContains(t, console.get("/console/dead-letter"+query).body, id)
-	require.Contains(t, console.post(page+"/replay"+query, console.form(page+query, page+"/replay")).header.Get("Location"), "done=replayed")
+	require.Contains(t, console.post(page+"/replay"+query, console.form(page+query, page+"/replay").values).header.Get("Location"), "done=replayed")
 }

@@ -159,8 +159,7 @@ func TestAFormNeverActsForAnotherTenantThanItsPages(t *testing.T) {
 		tn.ends(tn.send(), wire.DeadLetter)
 	}
 	before := globex.state("orders")
-	_, first := acme.portal()
-	_, second := globex.portal()
+	first, second := signIn(acme.withScopes(wire.ScopeManage)), signIn(globex.withScopes(wire.ScopeManage))
 	_, acmesForms := crawl(t, first)
 	fields := url.Values{"url": {unusedURL}, "auth.type": {"none"}}
 	// The last is on the admin's page for all tenants.

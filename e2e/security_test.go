@@ -45,7 +45,7 @@ func TestEveryRouteChecksTheKeyTheScopeAndTheTenant(t *testing.T) {
 	delivery := owner.attempted(owner.send(), 1)
 	must(owner.PutSecret(t.Context(), "OWNED", "value"))(t)
 	ownedIDs := map[string]string{
-		"events": delivery.EventID, "endpoints": endpoint.ID, "deliveries": delivery.ID, "secrets": "OWNED", "tenants": owner.Tenant,
+		"events": delivery.EventID, "endpoints": endpoint.ID, "deliveries": delivery.ID, "secrets": "OWNED", "tenants": owner.Tenant, "event-types": "no.tenants.own",
 		"uploads": must(owner.PutUpload(t.Context(), "owned-upload", wire.UploadProgress{FirstLine: "a", Digest: "b"}))(t).ID,
 		"jobs":    must(owner.ReplayAll(t.Context(), wire.Selection{DryRun: true}))(t).ID,
 		"keys":    must(owner.CreateKey(t.Context(), wire.NewKey{Name: "owned", Scopes: wire.Scopes}))(t).ID,
@@ -54,6 +54,7 @@ func TestEveryRouteChecksTheKeyTheScopeAndTheTenant(t *testing.T) {
 		wire.ScopePoll:    owner.withScopes(wire.ScopePublish, wire.ScopeRead),
 		wire.ScopePublish: owner.withScopes(wire.ScopeManage), wire.ScopeRead: owner.withScopes(wire.ScopePublish),
 		wire.ScopeManage: owner.withScopes(wire.ScopePublish, wire.ScopeRead), "admin": owner.withScopes(wire.Scopes...),
+		wire.ScopeEventTypes: owner.withScopes(wire.Scopes...), wire.ScopeMetrics: owner.withScopes(wire.Scopes...),
 	}
 	strangerKey := stranger.withScopes(wire.Scopes...)
 
@@ -72,12 +73,15 @@ func TestEveryRouteChecksTheKeyTheScopeAndTheTenant(t *testing.T) {
 		}
 		owner.as("", owner.Tenant).call(op.method, path, body).refuses(401, "Authorization")
 		owner.as("mc_live_unknown-key-of-a-usual-length", owner.Tenant).call(op.method, path, body).refuses(401, "Authorization")
+		if scope == "any" { // the catalogue, which is no tenant's
+			continue
+		}
 		lacking[scope].call(op.method, path, body).refuses(403, string(scope))
 		for _, named := range []string{owner.Tenant, "*"} {
 			strangerKey.as(strangerKey.Key, named).call(op.method, path, body).is(403)
 		}
 		switch {
-		case op.method == "PUT" || before == "/tenants" || op.path == "/metrics": // these name nothing inside a tenant
+		case op.method == "PUT" || before == "/tenants" || before == "/event-types" || op.path == "/metrics": // these name nothing inside a tenant
 		case hasID:
 			stranger.call(op.method, path, body).is(404)
 			if scope != "admin" {

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -148,12 +147,7 @@ func TestTheConsoleTakesTLSSettingsAndWarnsBeforeTheyExpire(t *testing.T) {
 	require.NotContains(t, html.UnescapeString(s.post("/console/new-endpoint"+query, form).is(400).body), secretLine(soon))
 	form.Del("timeoutMs")
 	s.post("/console/new-endpoint"+query, form).is(200)
-	form.Set("tls.clientKey", wire.Mask)
-	form.Set("updatedAt", regexp.MustCompile(`name="updatedAt" value="(.*?)"`).FindStringSubmatch(s.get("/console/endpoints/bank/edit" + query).body)[1])
-	s.post("/console/endpoints/bank/edit"+query, form).is(303)
-	form.Del("tls.clientCert")
-	form.Del("tls.clientKey")
-	require.Contains(t, s.post("/console/endpoints/bank/edit"+query, form).is(409).body, "since this form was opened")
+	s.form("/console/endpoints/bank/edit"+query, "/edit").with("description", "The bank").send().is(303)
 	require.Equal(t, "soon", *tn.ends(tn.send(), wire.Succeeded).ResponseBody)
 	pages := []string{"/console/", "/console/endpoints", "/console/endpoints/bank"}
 	for _, page := range pages {

@@ -55,13 +55,13 @@ type Secret struct {
 	UpdatedAt Time   `json:"updatedAt"`
 }
 
-// NewPortalLink asks for a link to the console for one tenant.
+// NewPortalLink asks for a link to the portal for one tenant.
 type NewPortalLink struct {
 	TTLSeconds *int    `json:"ttlSeconds,omitzero" doc:"An hour by default, and at most 30 days."`
 	Scopes     []Scope `json:"scopes,omitzero" doc:"No more than the maker's. By default, its webhooks:read or webhooks:manage."`
 }
 
-// PortalLink opens the console for one tenant, until it expires or is revoked like a key.
+// PortalLink opens the portal for one tenant, until it expires or is revoked like a key.
 type PortalLink struct {
 	ID        string `json:"id"`
 	URL       string `json:"url"`

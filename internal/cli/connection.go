@@ -24,7 +24,7 @@ const defaultTenant = "default"
 // Connection is the flags of every command that calls the API.
 type Connection struct {
 	URL          string `env:"RECAPITO_URL" group:"Connection" placeholder:"URL" help:"The server; by default the one that uses the data folder."`
-	Key          string `env:"RECAPITO_KEY" group:"Connection" placeholder:"KEY" help:"A tenant key."`
+	Key          string `env:"RECAPITO_KEY" group:"Connection" placeholder:"KEY" help:"A tenant key, or a platform key."`
 	AdminKey     string `env:"RECAPITO_ADMIN_KEY" group:"Connection" placeholder:"KEY" help:"The admin key; by default the data folder's."`
 	AdminKeyFile string `env:"RECAPITO_ADMIN_KEY_FILE" group:"Connection" placeholder:"PATH" help:"Read the admin key from a file."`
 	Tenant       string `env:"RECAPITO_TENANT" group:"Connection" short:"t" placeholder:"ID" help:"Whom the admin key acts for; by default \"default\"."`

@@ -11,7 +11,7 @@ import (
 type Keys struct {
 	List   listKeys   `cmd:"" default:"1" help:"List the tenant's keys and portal links."`
 	Create createKey  `cmd:"" aliases:"add" help:"Create a key, and print it once."`
-	Portal portalLink `cmd:"" help:"Make a link to the console for this tenant alone."`
+	Portal portalLink `cmd:"" help:"Make a link to the portal for this tenant alone."`
 	Revoke revokeKey  `cmd:"" aliases:"delete" help:"Revoke a key or a portal link."`
 	Connection
 }

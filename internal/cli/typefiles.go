@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
@@ -15,6 +18,9 @@ import (
 
 // readEventTypes checks every file as the server would, so that one bad file leaves the catalogue as it was.
 func readEventTypes(folder string) (types []wire.EventType, err error) {
+	if !isFolder(folder) {
+		return nil, fmt.Errorf("%s is not a folder; give the one that has the types' files", folder)
+	}
 	var faults []error
 	files := map[string]string{}
 	// The slash has a folder that is a link followed.
@@ -28,6 +34,8 @@ func readEventTypes(folder string) (types []wire.EventType, err error) {
 				return fs.SkipDir
 			}
 		case entry.IsDir():
+		case isFolder(path): // a link, whose types --prune would delete
+			faults = append(faults, fmt.Errorf("%s: a link to a folder is not followed; link each file, or move it out", path))
 		case extension == ".yaml" || extension == ".yml" || strings.Contains(strings.ToLower(entry.Name()), ".json.txt"): // --prune would delete its type
 			faults = append(faults, fmt.Errorf("%s: only files of JSON named NAME.json are read; convert it, or move it out", path))
 		case extension == ".json":
@@ -47,10 +55,17 @@ func readEventTypes(folder string) (types []wire.EventType, err error) {
 	return types, errors.Join(append(faults, err)...)
 }
 
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
 // readEventType takes the type's name from the file's, unless the file has a name in it.
 func readEventType(path string) (t wire.EventType, err error) {
 	text, err := readArgument("@" + path)
-	if err == nil {
+	if err == nil && (gjson.GetBytes(text, "$schema").Exists() || gjson.GetBytes(text, "properties").Exists()) {
+		err = errors.New(`is a bare schema; put it under "schema", beside a "description"`)
+	} else if err == nil {
 		err = webhook.Decode(text, &t)
 	}
 	if err != nil {

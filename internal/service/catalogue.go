@@ -1,12 +1,14 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/loop"
@@ -55,9 +57,13 @@ func (s *Service) enforce(ctx context.Context, tenant string, events []*webhook.
 		}
 		defer permit.Leave()
 	}
+	// A repeat gets its first answer, whatever the schema has become.
+	repeats := sync.OnceValues(func() (map[*webhook.Event]bool, error) { return s.db.RunQueue.WithTakenKeys(ctx, events) })
 	for i, event := range events {
-		if err := catalogue.Check(event); err != nil {
-			return i, err
+		if misfit := catalogue.Check(event); misfit != nil {
+			if taken, err := repeats(); !taken[event] {
+				return i, cmp.Or(err, misfit)
+			}
 		}
 	}
 	return 0, nil

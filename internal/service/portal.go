@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// PortalPath takes a portal link's token, and signs its holder in to the console.
+	// PortalPath takes a portal link's token, and signs its holder in to the portal.
 	PortalPath = "/console/portal"
 
 	defaultPortalTTL = 60 * 60

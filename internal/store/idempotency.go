@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -102,4 +103,23 @@ func (f *firstEntries) admit(entries []*Entry) (added []*Entry, err error) {
 	}
 	maps.Copy(f.byKey, taken)
 	return added, nil
+}
+
+// WithTakenKeys returns those of events whose id or idempotency key a stored event has.
+func (s *RunQueue) WithTakenKeys(ctx context.Context, events []*webhook.Event) (map[*webhook.Event]bool, error) {
+	firsts, publication := newFirstEntries(), new(Publication)
+	for _, event := range events {
+		publication.Entries = append(publication.Entries, &Entry{Event: event})
+	}
+	err := s.db.Read(ctx, "look up events' keys", firsts.lookups([]*Publication{publication})...)
+	keys, taken := map[publisherKey]bool{}, map[*webhook.Event]bool{}
+	for _, stored := range firsts.stored {
+		for _, key := range publisherKeys(stored) {
+			keys[key] = true
+		}
+	}
+	for _, event := range events {
+		taken[event] = slices.ContainsFunc(publisherKeys(event), func(key publisherKey) bool { return keys[key] })
+	}
+	return taken, err
 }

@@ -80,7 +80,7 @@ func (t *EventType) compile() (err error) {
 	if err := checkDepth("schema", t.Schema, maxSchemaDepth); err != nil {
 		return err
 	}
-	compiled, err := schema.Compile(t.Schema)
+	compiled, err := schema.Compile(t.Schema, t.Enforce)
 	if err != nil {
 		return refusalOf("schema", err, "")
 	}
@@ -92,10 +92,8 @@ func (t *EventType) checkData(field string, data []byte) error {
 	if t.Compiled == nil {
 		return nil
 	}
-	if depth := t.Compiled.MaxDepth; depth > 0 {
-		if err := checkDepth(field, data, depth); err != nil {
-			return err
-		}
+	if depth := t.Compiled.MaxDepth; depth > 0 && checkDepth(field, data, depth) != nil {
+		return Invalid(field, "is nested more than %d levels deep, which the recursive schema of %s makes too costly to check", depth, t.Name)
 	}
 	if err := t.Compiled.Check(data); err != nil {
 		return refusalOf(field, err, ", by the schema of "+t.Name)

@@ -2,18 +2,17 @@
 package schema
 
 import (
+	"bytes"
 	"cmp"
+	stdjson "encoding/json"
 	"errors"
-	"fmt"
-	"slices"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
-	"github.com/santhosh-tekuri/jsonschema/v6/kind"
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
 )
 
 // Schema is safe for concurrent use.
@@ -23,21 +22,45 @@ type Schema struct {
 	MaxDepth int
 }
 
-// Misfit is the first place in a value that does not fit a schema.
-type Misfit struct {
-	At      jsontext.Pointer
-	Problem string
-}
-
-func (m *Misfit) Error() string { return m.Problem }
-
 type noLoader struct{}
 
 func (noLoader) Load(string) (any, error) { return nil, errors.ErrUnsupported }
 
-// decode gives numbers as float64. The validator would work out a number such as 1e999999 digit by digit.
+// A float64 holds 15 digits. Longer whole numbers, such as ids, are kept as text, up to maxDigits.
+const exactDigits, maxDigits = 15, 40
+
+var keepLongNumbers = json.WithUnmarshalers(json.UnmarshalFromFunc(func(decoder *jsontext.Decoder, value *any) error {
+	if decoder.PeekKind() != '0' {
+		return errors.ErrUnsupported
+	}
+	text, err := decoder.ReadValue()
+	if err == nil && len(text) <= maxDigits && !bytes.ContainsAny(text, ".eE") {
+		*value = stdjson.Number(text)
+	} else if err == nil {
+		*value, err = strconv.ParseFloat(string(text), 64)
+	}
+	return err
+}))
+
+func hasLongNumber(text []byte) bool {
+	digits := 0
+	for _, c := range text {
+		if digits++; c < '0' || c > '9' {
+			digits = 0
+		} else if digits > exactDigits {
+			return true
+		}
+	}
+	return false
+}
+
+// decode gives other numbers as float64. The validator would work out one such as 1e999999 digit by digit.
 func decode(text []byte) (value any, err error) {
-	err = json.Unmarshal(text, &value, jsontext.AllowInvalidUTF8(true))
+	options := []json.Options{jsontext.AllowInvalidUTF8(true)}
+	if hasLongNumber(text) { // this option slows all of the decoding
+		options = append(options, keepLongNumbers)
+	}
+	err = json.Unmarshal(text, &value, options...)
 	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
 		return nil, &Misfit{semantic.JSONPointer, "is a number too large to be checked"}
 	}
@@ -48,13 +71,15 @@ func decode(text []byte) (value any, err error) {
 }
 
 // Compile reads a schema of any draft, by default 2020-12. It follows no reference out of it.
-func Compile(text []byte) (*Schema, error) {
+// Unless the schema is to be enforced, a pattern that cannot be matched in linear time is taken to match everything.
+func Compile(text []byte, enforced bool) (*Schema, error) {
 	const address = "https://schema.invalid/schema.json"
 	document, err := decode(text)
-	if err != nil {
+	if err := cmp.Or(err, checkShape(document, new(int))); err != nil {
 		return nil, err
 	}
 	compiler := jsonschema.NewCompiler()
+	compiler.UseRegexpEngine(func(pattern string) (jsonschema.Regexp, error) { return compilePattern(pattern, enforced) })
 	compiler.UseLoader(noLoader{})
 	if err := compiler.AddResource(address, document); err != nil {
 		return nil, err
@@ -72,6 +97,24 @@ func Compile(text []byte) (*Schema, error) {
 	return s, err
 }
 
+var unicodeEscape = regexp.MustCompile(`\\\\|\\u([[:xdigit:]]{4})`)
+
+func compilePattern(pattern string, enforced bool) (jsonschema.Regexp, error) {
+	compiled, err := regexp.Compile(unicodeEscape.ReplaceAllStringFunc(pattern, func(escape string) string {
+		if digits, ok := strings.CutPrefix(escape, `\u`); ok {
+			return `\x{` + digits + "}"
+		}
+		return escape
+	}))
+	switch {
+	case err == nil:
+		return compiled, nil
+	case enforced:
+		return nil, errors.New("one that is enforced has no lookahead, backreference or count over 1000")
+	}
+	return regexp.Compile("")
+}
+
 // Check takes valid JSON, and returns a *Misfit if that does not fit.
 func (s *Schema) Check(data []byte) error {
 	value, err := decode(data)
@@ -79,34 +122,4 @@ func (s *Schema) Check(data []byte) error {
 		err = s.root.Validate(value)
 	}
 	return misfitOf(err)
-}
-
-var english = message.NewPrinter(language.English)
-
-// misfitOf follows the causes to the deepest place, and of those the first by name. So the same data always gets the same answer.
-func misfitOf(err error) error {
-	failure, ok := errors.AsType[*jsonschema.ValidationError](err)
-	if !ok {
-		return err
-	}
-	leaf := deepestCause(failure)
-	var at jsontext.Pointer
-	for _, token := range leaf.InstanceLocation {
-		at = at.AppendToken(token)
-	}
-	if missing, ok := leaf.ErrorKind.(*kind.Required); ok {
-		return &Misfit{at.AppendToken(missing.Missing[0]), "is required"}
-	}
-	return &Misfit{at, fmt.Sprintf("%.200s", leaf.ErrorKind.LocalizedString(english))}
-}
-
-func deepestCause(failure *jsonschema.ValidationError) *jsonschema.ValidationError {
-	deepest := failure
-	for i, cause := range failure.Causes {
-		leaf := deepestCause(cause)
-		if i == 0 || cmp.Or(len(deepest.InstanceLocation)-len(leaf.InstanceLocation), slices.Compare(leaf.InstanceLocation, deepest.InstanceLocation)) < 0 {
-			deepest = leaf
-		}
-	}
-	return deepest
 }
