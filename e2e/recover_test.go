@@ -115,9 +115,10 @@ func TestAutoRecoverReachesBackPastALateSuccess(t *testing.T) {
 	t.Parallel()
 	tn, gate := deploy(t, stack.Settings{"FAILING_AFTER": "500ms"}).tenant(t), make(chan struct{})
 	s := newSink(t, func(w http.ResponseWriter, h hit) {
-		if h.number == 2 {
+		switch h.number {
+		case 2:
 			<-gate
-		} else if h.number == 3 || h.number == 4 {
+		case 3, 4:
 			w.WriteHeader(503)
 		}
 	})

@@ -3,8 +3,10 @@
 package e2e
 
 import (
+	"html"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -58,5 +60,43 @@ func TestTheReceiversGuidesSamples(t *testing.T) {
 				require.NoError(t, tn.DeleteEndpoint(t.Context(), endpoint.ID))
 			}
 		})
+	}
+}
+
+func TestEachSnippetVerifiesItsEndpoint(t *testing.T) {
+	tn := begin(t)
+	s, snippet := signIn(tn), regexp.MustCompile(`(?s)data-file="(.*?)"><code>(.*?)</code>`)
+	for _, format := range [][2]string{{"mailingcore", "hmac"}, {"fire", "hmac"}, {"standard", "hmac"}, {"svix", "ed25519"}} {
+		endpoint := tn.endpoint(unusedURL, profile(format[0]), oneAttempt, `"signing":"`+format[1]+`"`)
+		key := endpoint.Secret
+		if endpoint.PublicKey != nil {
+			key = *endpoint.PublicKey
+		}
+		setup := "/console/endpoints/" + endpoint.ID + "/setup?tenant=" + tn.Tenant
+		found := snippet.FindAllStringSubmatch(s.get(setup).is(200).body, -1)
+		require.Len(t, found, 3)
+		var addresses []string
+		for _, match := range found {
+			file, address := writeFile(t, match[1], html.UnescapeString(match[2])), stack.FreeAddress()
+			cmd := exec.Command(map[string]string{".mjs": "node", ".py": "/usr/bin/python3", ".go": file + ".exe"}[filepath.Ext(file)], file) // Debian's has cryptography
+			if filepath.Ext(file) == ".go" {
+				output, err := exec.Command("go", append(append([]string{"build", "-o", cmd.Path}, buildFlags()...), file)...).CombinedOutput()
+				require.NoError(t, err, "%s", output)
+			}
+			cmd.Env = stack.Settings{"$PORT": strings.Split(address, ":")[1], "$WEBHOOK_KEY": key}.Environment()
+			require.NoError(t, must(newStack(t).Start(cmd))(t).AwaitPort(address))
+			addresses = append(addresses, address)
+		}
+		answers := func(want string) {
+			for _, address := range addresses {
+				tn.patch(endpoint.ID, `"url":"http://`+address+`"`)
+				require.Contains(t, s.form(setup, "/setup").send().is(200).body, want, format)
+			}
+		}
+		answers("Your receiver answered 204")
+		must(tn.RotateSecret(t.Context(), endpoint.ID, wire.Rotation{}))(t)
+		answers("Your receiver answered 204")
+		must(tn.RotateSecret(t.Context(), endpoint.ID, wire.Rotation{OverlapSeconds: new(0)}))(t)
+		answers("the receiver answered 401")
 	}
 }

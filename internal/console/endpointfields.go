@@ -16,13 +16,13 @@ func onlyHTTP(fields []*field) []*field {
 
 // endpointFields has in its first section all that a new endpoint needs.
 func (v *visit) endpointFields(isNew bool) *form {
-	secretsHelp := " It may hold {{secret.NAME}}."
+	placeholderHelp := " It may hold {{secret.NAME}}."
 	if v.InPortal {
-		secretsHelp = ""
+		placeholderHelp = ""
 	}
 	f := &form{Sections: []section{
 		{"Destination", "Where the webhooks go, and which events it wants.", []*field{
-			{Name: "url", Label: "URL", Kind: textKind, Placeholder: "https://example.com/hooks", OnlyHTTP: true, Help: "Each event is sent here." + secretsHelp},
+			{Name: "url", Label: "URL", Kind: textKind, Placeholder: "https://example.com/hooks", OnlyHTTP: true, Help: "Each event is sent here." + placeholderHelp},
 			{Name: "events", Label: "Events", Kind: eventsKind},
 		}},
 		{"General", "", []*field{
@@ -37,7 +37,7 @@ func (v *visit) endpointFields(isNew bool) *form {
 			{Name: "profile", Label: "Profile", Kind: choiceKind, Choices: choices(webhook.ProfileNames()...)},
 			{Name: "signing", Label: "Signing", Kind: choiceKind, Choices: choices(wire.SigningHMAC, wire.SigningEd25519), Help: "With ed25519 the receiver holds only a public key. It needs the profile standard or svix."},
 			{Name: "method", Label: "Method", Kind: choiceKind, OnlyHTTP: true, Choices: choices("POST", "PUT", "PATCH")},
-			{Name: "headers", Label: "Extra headers", Kind: pairsKind, Help: "One Name: value on each line." + secretsHelp},
+			{Name: "headers", Label: "Extra headers", Kind: pairsKind, Help: "One Name: value on each line." + placeholderHelp},
 			{Name: "bodyTemplate", Label: "Body template", Kind: jsonKind, Help: `JSON that replaces the envelope, such as {"text": "Paid: {{data.total}}"}`},
 		}},
 		{"Authentication", "How each request proves who sent it. A masked value stays as it is.", onlyHTTP([]*field{

@@ -76,7 +76,7 @@ func (c *console) showEndpoint(v *visit, page endpointPage, fault error) (err er
 	}
 	page.HasRetries = len(retrying.Data) > 0
 	page.Recent, page.Sample = recent.Data, cmp.Or(v.Field("sample"), prettyJSON([]byte(sampleEvent)))
-	return v.render(status, "endpoint", cmp.Or(*page.Description, page.ID), page)
+	return v.render(status, "endpoint", nameOf(page.Endpoint), page)
 }
 
 func (v *visit) backToEndpoint(err error) error {

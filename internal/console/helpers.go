@@ -2,8 +2,10 @@ package console
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"html/template"
+	"net/url"
 	"regexp"
 	"strings"
 	"time"
@@ -50,6 +52,7 @@ var helpers = template.FuncMap{
 	"whySkipped": func(reason wire.SkipReason) string { return skipReasons[reason] },
 	"seen":       stateOf,
 	"resolution": func(d wire.Delivery) wire.Resolution { return webhook.ValueOr(d.Resolution, "") },
+	"nameOf":     nameOf,
 	"shellWord":  shellWord,
 	"failingCap": func() int { return service.FailingCap },
 	"states":     func() []wire.State { return wire.States },
@@ -62,6 +65,15 @@ var helpers = template.FuncMap{
 	"sentence":   sentence,
 	"statuses":   func() []wire.Status { return wire.Statuses },
 	"errorCodes": func() []wire.ErrorCode { return wire.ErrorCodes },
+}
+
+// nameOf is what a person would call an endpoint. A generated id tells them less than its host does.
+func nameOf(e wire.Endpoint) string {
+	name := e.ID
+	if target, err := url.Parse(e.URL); err == nil && strings.HasPrefix(e.ID, "ep_") {
+		name = cmp.Or(target.Host, name)
+	}
+	return cmp.Or(webhook.ValueOr(e.Description, ""), name)
 }
 
 func retriesDeadLetters(profileName string) bool {

@@ -17,7 +17,10 @@ const (
 )
 
 // Only the admin key has the scope AdminOnly, and every key has AnyKey.
-const AdminOnly, AnyKey wire.Scope = "admin", "any"
+const (
+	AdminOnly wire.Scope = "admin"
+	AnyKey    wire.Scope = "any"
+)
 
 type cachedKey struct {
 	key    *webhook.Key

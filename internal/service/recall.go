@@ -40,11 +40,12 @@ func (s *Service) Recall(ctx context.Context, caller Caller, tenant, id string) 
 		}
 		for _, row := range rows {
 			reach := reached[row.Event.Tenant]
-			if row.Status == wire.Succeeded {
+			switch {
+			case row.Status == wire.Succeeded:
 				reach.DeliveredTo = append(reach.DeliveredTo, row.EndpointID)
-			} else if progress[row.ID].InFlight {
+			case progress[row.ID].InFlight:
 				reach.InFlightTo = append(reach.InFlightTo, row.EndpointID)
-			} else {
+			default:
 				continue
 			}
 			reached[row.Event.Tenant] = reach

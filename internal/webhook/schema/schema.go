@@ -112,7 +112,7 @@ func compilePattern(pattern string, enforced bool) (jsonschema.Regexp, error) {
 	case enforced:
 		return nil, errors.New("one that is enforced has no lookahead, backreference or count over 1000")
 	}
-	return regexp.Compile("")
+	return regexp.MustCompile(""), nil
 }
 
 // Check takes valid JSON, and returns a *Misfit if that does not fit.
