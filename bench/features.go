@@ -67,8 +67,8 @@ const orderSchema = `{"type":"object","required":["total","items"],"properties":
 
 func enforcedSchema(r *rig, tenant string) load {
 	r.endpoint(tenant, r.sink.url)
-	must(r.api(tenant).PutEventType(ctx, "order.paid", wire.EventTypeInput{Description: "An order.", Schema: []byte(orderSchema), Enforce: true}))
-	return load{eventType: "order.paid"}
+	must(r.api(tenant).PutEventType(ctx, "bench.order", wire.EventTypeInput{Description: "An order.", Schema: []byte(orderSchema), Enforce: true}))
+	return load{eventType: "bench.order"}
 }
 
 var featureCases = []feature{
@@ -83,7 +83,7 @@ var featureCases = []feature{
 			return fmt.Sprintf(`"labels":{"account":"%d","store":"%d","vendor":"v"},`, n%5000, n%20)
 		}}
 	}},
-	{"An enforced schema", enforcedSchema},
+	{"An enforced schema, on each value of the event", enforcedSchema},
 	{"HTTPS, with a private authority", overTLS(false)},
 	{"HTTPS, with a client certificate too", overTLS(true)},
 	{"The svix profile", withSettings(`"profile":"svix"`)},

@@ -116,7 +116,7 @@ func TestAFormMarksEveryWrongFieldAndKeepsWhatWasTyped(t *testing.T) {
 	require.Len(t, back.problems, len(typed)/2)
 	require.Empty(t, all(t, tn.Endpoints(t.Context())))
 
-	for field, ambiguous := range map[string]string{"events": "a;b", "headers": "X-A: ****new", "auth.params": "urn:x:aud:api", "timeoutMs": "1.500"} {
+	for field, ambiguous := range map[string]string{"events": "a;b", "headers": "X-A: ****new", "auth.params": "urn:x:aud:api", "timeoutMs": "1.500", "rateLimit": "1.000", "tls.ca": "zz"} {
 		form := customer.form("/console/new-endpoint", "/new-endpoint").with("url", unusedURL, field, ambiguous,
 			"auth.type", wire.AuthOAuth2, "auth.tokenUrl", unusedURL, "auth.clientId", "a", "auth.clientSecret", "b")
 		require.Equal(t, []string{field}, slices.Collect(maps.Keys(form.refused(400).problems)))
@@ -151,6 +151,22 @@ func TestAFormChangesOnlyWhatItsUserChanged(t *testing.T) {
 	require.Contains(t, saved.Auth.Params, "urn:x:aud")
 }
 
+func TestAFormKeepsATypedCredentialAndLeavesUntouchedTypesAlone(t *testing.T) {
+	t.Parallel()
+	tn, s := deploy(t, nil).tenant(t), newSink(t)
+	tn.describe("order.paid", `"example":1`).is(200)
+	tn.endpoint(s.URL, `"id":"e"`, `"events":["Order.Paid"]`, `"auth":{"type":"bearer","token":"old"}`)
+	stale := signIn(tn).form("/console/endpoints/e/edit?tenant="+tn.Tenant, "/edit")
+	tn.patch("e", `"auth":null,"events":["Order.Paid","a"]`)
+	back := stale.with("auth.token", "mine").refused(409)
+	require.Contains(t, back.problems["auth.type"], "to none")
+	require.NotContains(t, back.problems, "events")
+	back.send().is(303)
+	tn.send()
+	require.Equal(t, "Bearer mine", s.await(1)[0].Header.Get("Authorization"))
+	require.Equal(t, []string{"Order.Paid", "a"}, tn.state("e").Events)
+}
+
 func TestASecondRotationAsksBeforeItDropsASecret(t *testing.T) {
 	tn := begin(t)
 	tn.endpoint(unusedURL, `"id":"e"`)
@@ -163,7 +179,12 @@ func TestASecondRotationAsksBeforeItDropsASecret(t *testing.T) {
 	require.Contains(t, open().send().is(200).body, "whsec_")
 	back = stale.refused(409)
 	require.Contains(t, back.problems["dropPrevious"], "still signs")
-	require.Contains(t, back.with("dropPrevious", "on").send().is(200).body, "whsec_")
+	ending := s.form("/console/endpoints/e?tenant="+tn.Tenant, "/end-overlap")
+	require.Contains(t, back.with("dropPrevious", "on", "overlapSeconds", "3600").send().is(200).body, "whsec_")
+	require.Contains(t, ending.send().is(409).body, "since this page was shown")
+	back.with("dropPrevious", "on").send().is(409)
+	s.form("/console/endpoints/e?tenant="+tn.Tenant, "/end-overlap").send().is(303)
+	require.True(t, tn.state("e").PreviousSecretExpiresAt.IsZero())
 }
 
 func TestAnEndedSessionKeepsTheForm(t *testing.T) {

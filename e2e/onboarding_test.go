@@ -29,6 +29,7 @@ type onboarding struct {
 	*tenant
 	portalURL, appURL, strangerURL string
 	lastLink                       atomic.Pointer[wire.PortalLink]
+	linksFail                      atomic.Bool
 }
 
 func followOnboardingGuide(t *testing.T) *onboarding {
@@ -71,6 +72,10 @@ func followOnboardingGuide(t *testing.T) *onboarding {
 			_, _ = io.WriteString(w, page)
 			return
 		}
+		if o.linksFail.Load() {
+			http.Error(w, "{}", http.StatusUnauthorized)
+			return
+		}
 		link := run(blocks[2], backendKey)
 		o.lastLink.Store(&wire.PortalLink{ID: gjson.Get(link, "id").Str, URL: gjson.Get(link, "url").Str})
 		_, _ = io.WriteString(w, link)
@@ -82,7 +87,7 @@ func followOnboardingGuide(t *testing.T) *onboarding {
 func TestACustomerSetsUpAWebhookInsideAnotherSite(t *testing.T) {
 	t.Parallel()
 	o := followOnboardingGuide(t)
-	b, s := newBrowser(t), newSink(t, func(w http.ResponseWriter, _ hit) { _, _ = io.WriteString(w, "thank you") })
+	b, s := newBrowser(t), heldSink(t, func(w http.ResponseWriter, _ hit) { _, _ = io.WriteString(w, "thank you") })
 	frame, fits := b.inFrame(), `Math.abs(innerHeight - document.body.getBoundingClientRect().height) < 2`
 	o.describe("order.refunded", `"schema":`+orderSchema).is(200)
 	o.describe("invoice.sent", `"example":{}`).is(200)
@@ -100,16 +105,25 @@ func TestACustomerSetsUpAWebhookInsideAnotherSite(t *testing.T) {
 	require.NoError(t, o.RevokeKey(t.Context(), o.lastLink.Load().ID))
 	frame.press("Add an endpoint for it")
 	frame.sees("More settings")
+	b.until("setTimeout(() => history.back())")
+	frame.sees("In cents.")
+	frame.press("Add an endpoint for it")
 	frame.until(`!document.getElementById("timeoutMs").checkVisibility() && ` + fits)
 	b.shoot("portal-form")
 	frame.fill("url", s.URL)
 	frame.until(`setTimeout(() => document.querySelector("[value='invoice.*']").click())`)
 	require.NoError(t, o.RevokeKey(t.Context(), o.lastLink.Load().ID))
+	o.linksFail.Store(true)
 	frame.press("Create the endpoint")
+	eventually(t, "the app to fail to make a link", func() bool { return b.takeFault("no portal link") })
+	o.linksFail.Store(false)
+	frame.press("Try again")
 	frame.sees("whsec_")
 	require.Equal(t, []string{"invoice.*", "order.paid"}, all(t, o.Endpoints(t.Context()))[0].Events)
 	frame.fill("type", "order.paid")
 	frame.press("Send an example")
+	frame.sees("There is no answer yet")
+	s.open()
 	frame.sees("thank you")
 	frame.sees("whsec_")
 	frame.until(fits)

@@ -73,7 +73,9 @@ func (c *console) createKey(v *visit) error {
 		in.Scopes = append(in.Scopes, wire.Scope(scope))
 	}
 	key, err := c.service.CreateKey(v.ctx(), v.Tenant, in)
-	if err != nil && in.Scopes == nil {
+	if err != nil && unlessGone(err) == nil {
+		err = webhook.Invalid("endpointId", "is not the id of any endpoint of this tenant")
+	} else if err != nil && in.Scopes == nil {
 		err = errors.Join(webhook.Invalid("scopes", "Tick at least one"), err)
 	}
 	if err != nil {

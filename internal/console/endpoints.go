@@ -116,38 +116,6 @@ func (c *console) switchEndpoint(v *visit) error {
 	return v.backToEndpoint(err)
 }
 
-func rotationForm() *form {
-	return newForm(
-		&field{Name: "secret", Label: "New secret", Kind: textKind, Placeholder: "Generated"},
-		&field{Name: "overlapSeconds", Label: "Overlap", Kind: choiceKind, Choices: []choice{{"86400", "A day"}, {"604800", "A week"}, {"3600", "An hour"}, {"0", "None"}}},
-		&field{Name: "dropPrevious", Label: "Stop the previous secret now", Kind: flagKind})
-}
-
-func (c *console) rotateSecret(v *visit) error {
-	f := rotationForm()
-	f.read(v.request.PostForm)
-	endpoint, err := c.service.EndpointAtAGlance(v.ctx(), v.Tenant, v.id())
-	if err != nil {
-		return err
-	}
-	if !endpoint.PreviousSecretExpiresAt.IsZero() && v.Field("dropPrevious") == "" {
-		return c.showEndpoint(v, endpointPage{Rotation: f}, webhook.Conflict("dropPrevious",
-			"The secret from before the last rotation still signs, and another rotation stops it. Tick this once the receiver no longer needs it"))
-	}
-	rotated, err := c.service.RotateSecret(v.ctx(), v.Caller, v.Tenant, v.id(), wire.Rotation{Secret: v.Field("secret"), OverlapSeconds: v.number("overlapSeconds")})
-	switch {
-	case err != nil:
-		return c.showEndpoint(v, endpointPage{Rotation: f}, err)
-	case rotated.PublicKey != "":
-		return v.backToEndpoint(nil)
-	}
-	return c.showEndpoint(v, endpointPage{NewSecret: rotated.Secret}, nil)
-}
-
-func (c *console) endOverlap(v *visit) error {
-	return v.backToEndpoint(c.service.EndOverlap(v.ctx(), v.Caller, v.Tenant, v.id()))
-}
-
 func (c *console) recoverEndpoint(v *visit) error {
 	v.request.Form.Set("endpointId", v.id())
 	return v.followJob(c.service.Recover(v.ctx(), v.Tenant, v.id(), wire.Recovery{}, service.OnConfirmation))

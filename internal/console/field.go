@@ -2,6 +2,7 @@ package console
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -51,6 +52,7 @@ type field struct {
 	Placeholder string
 	Choices     []choice
 	AuthType    string // it shows only for this type
+	Concealed   bool   // what is typed shows as dots
 	OnlyHTTP    bool   // a poll endpoint has no such setting
 
 	Value, Problem string
@@ -79,10 +81,24 @@ func (f *field) textIn(values url.Values, prefix string) string {
 	case f.Kind == choiceKind:
 		return cmp.Or(trimmed, f.Choices[0].Value)
 	case f.Kind == eventsKind, f.Kind == ticksKind:
-		return strings.Join(slices.Compact(slices.Sorted(slices.Values(itemsOf(text)))), ", ")
+		items := itemsOf(text)
+		slices.SortFunc(items, func(a, b string) int { return strings.Compare(strings.ToLower(a), strings.ToLower(b)) })
+		return strings.Join(slices.CompactFunc(items, strings.EqualFold), ", ")
 	default:
 		return trimmed
 	}
+}
+
+// same compares two results of textIn. A tick has the catalogue's letter case, which may not be the endpoint's.
+func (f *field) same(a, b string) bool {
+	return a == b || f.Kind == eventsKind && strings.EqualFold(a, b)
+}
+
+func (f *field) conflict(theirs string) error {
+	if theirs = fmt.Sprintf(", to %.300s", cmp.Or(theirs, "nothing")); strings.Contains(theirs, wire.Mask) {
+		theirs = ""
+	}
+	return webhook.Conflict(f.Name, "Somebody else has changed this since you opened the form%s. Save again to replace that with yours.", theirs)
 }
 
 func itemsOf(text string) (items []string) {
@@ -107,10 +123,10 @@ func (f *field) holdsPrivateKey() bool {
 	return f.Name == "tls.clientKey" && f.Value != "" && f.Value != wire.Mask || isPrivateKey(f.Value)
 }
 
-// isNamedBy takes events[2] for events, but not auth.tokenUrl for auth.token.
+// isNamedBy takes events[2] for events, and tls for a tls.ca that is filled in, but not auth.tokenUrl for auth.token.
 func (f *field) isNamedBy(path string) bool {
 	rest, ok := strings.CutPrefix(path, f.Name)
-	return ok && (rest == "" || strings.ContainsAny(rest[:1], ".[ "))
+	return ok && (rest == "" || strings.ContainsAny(rest[:1], ".[ ")) || f.Value != "" && strings.HasPrefix(f.Name, path+".")
 }
 
 // textOf is how the field shows a stored value.

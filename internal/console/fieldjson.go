@@ -1,6 +1,7 @@
 package console
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -28,6 +29,8 @@ func (f *field) json() (jsontext.Value, error) {
 		return f.numbers()
 	case f.Kind == wholeKind:
 		return f.number(f.Value, wholeNumber, "must be a whole number in digits, such as 1500, without separators or a unit")
+	case f.Kind == numberKind && dottedThousands.MatchString(f.Value):
+		return nil, webhook.Invalid(f.Name, "has a point that could mark thousands or a fraction; write 1500 or 1.5")
 	case f.Kind == numberKind:
 		return f.number(f.Value, decimalNumber, "must be a number, such as 1500 or 0.5, without separators or a unit")
 	case f.Kind == jsonKind:
@@ -56,9 +59,10 @@ func (f *field) checkText(text string) error {
 }
 
 var (
-	wholeNumber   = regexp.MustCompile(`^\d{1,15}$`)
-	decimalNumber = regexp.MustCompile(`^(\d{1,15}|\d{0,15}\.\d{1,15})$`)
-	thousands     = regexp.MustCompile(`(^|\D)\d{1,3},\d{3}(\D|$)`)
+	wholeNumber     = regexp.MustCompile(`^\d{1,15}$`)
+	decimalNumber   = regexp.MustCompile(`^(\d{1,15}|\d{0,15}\.\d{1,15})$`)
+	dottedThousands = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
+	thousands       = regexp.MustCompile(`(^|\D)\d{1,3},\d{3}(\D|$)`)
 )
 
 func (f *field) number(text string, pattern *regexp.Regexp, problem string) (jsontext.Value, error) {
@@ -96,6 +100,10 @@ func (f *field) events() (jsontext.Value, error) {
 }
 
 func (f *field) pairs() (jsontext.Value, error) {
+	const mostLines = 200 // more than the API takes
+	if strings.Count(f.Value, "\n") > mostLines {
+		return nil, webhook.Invalid(f.Name, "has too many lines")
+	}
 	pairs := map[string]string{}
 	for line := range strings.Lines(f.Value) {
 		line = strings.TrimSpace(line)
@@ -106,7 +114,9 @@ func (f *field) pairs() (jsontext.Value, error) {
 			}
 		}
 		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
-		_, isRepeat := pairs[name]
+		isRepeat := slices.ContainsFunc(slices.Collect(maps.Keys(pairs)), func(other string) bool {
+			return other == name || f.Name == "headers" && strings.EqualFold(other, name)
+		})
 		switch err := f.checkText(value); {
 		case line == "":
 		case !ok:

@@ -68,16 +68,20 @@ func (f *form) read(posted url.Values) {
 // merge lays the user's changes over the values that are stored now. It refuses a field that somebody else has changed too,
 // and takes their value for the original, so that saving again replaces it. A masked value does not show such a change: mayDiffer tells of it.
 func (f *form) merge(current url.Values, mayDiffer func(*field) bool) (keptOthers bool, err error) {
+	// Whoever types a credential means the type of authentication that it belongs to.
+	credentialsChanged := slices.ContainsFunc(f.Fields(), func(field *field) bool {
+		return field.AuthType != "" && field.AuthType == f.field("auth.type").Value && field.Was != nil && field.Value != *field.Was
+	})
 	for _, field := range f.Fields() {
 		now := field.textIn(current, "")
 		was := webhook.ValueOr(field.Was, now)
-		byOthers := now != was || mayDiffer(field)
-		switch field.changed = field.Value != was && field.Value != now; {
+		byOthers := !field.same(now, was) || mayDiffer(field)
+		byUser := !field.same(field.Value, was) || field.Name == "auth.type" && credentialsChanged
+		switch field.changed = byUser && !field.same(field.Value, now); {
 		case !field.changed:
-			keptOthers, field.Value = keptOthers || byOthers && field.Value == was, now
+			keptOthers, field.Value = keptOthers || byOthers && !byUser, now
 		case byOthers:
-			err = errors.Join(err, webhook.Conflict(field.Name,
-				"Somebody else has changed this since you opened the form, to %.300s. Save again to replace that with yours.", cmp.Or(now, "nothing")))
+			err = errors.Join(err, field.conflict(now))
 		}
 		field.Was = &now
 	}
@@ -95,7 +99,7 @@ func (f *form) mark(v *visit, err error) (int, error) {
 		if i := slices.IndexFunc(fields, func(field *field) bool { return field.isNamedBy(refusal.Field) }); i < 0 {
 			f.Problems = append(f.Problems, f.withLabels(strings.TrimSuffix(v.explain(refusal), ".")+"."))
 		} else if fields[i].Problem == "" {
-			fields[i].Problem = f.withLabels(asSentence(strings.TrimPrefix(refusal.Field, fields[i].Name), v.problemOf(refusal)))
+			fields[i].Problem = f.withLabels(asSentence(refusal.Field[min(len(fields[i].Name), len(refusal.Field)):], v.problemOf(refusal)))
 		}
 	}
 	for _, field := range fields {

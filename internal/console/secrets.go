@@ -14,7 +14,7 @@ type secretsPage struct {
 
 func secretForm() *form {
 	return newForm(&field{Name: "name", Label: "Name", Kind: textKind, Placeholder: "PARTNER_TOKEN", Help: "A secret that has this name is replaced."},
-		&field{Name: "value", Label: "Value", Kind: passwordKind, Help: "It is never shown again."})
+		&field{Name: "value", Label: "Value", Kind: passwordKind, Concealed: true, Help: "Once it is set, it is never shown."})
 }
 
 func (c *console) secrets(v *visit) error { return c.showSecrets(v, secretForm(), nil) }

@@ -38,6 +38,9 @@ func (c *console) admit(v *visit, r route) (err error) {
 	if err := v.chooseTenant(); err != nil {
 		return err
 	}
+	if v.InPortal && !v.Caller.Can(r.scope) {
+		return webhook.Forbidden("This link is read-only, so nothing was changed. Ask for one that may make changes.")
+	}
 	if err := cmp.Or(v.Caller.Require(r.scope), webhook.CheckText("id", v.id(), 255), v.parseForm()); err != nil {
 		return err
 	}

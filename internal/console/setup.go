@@ -13,8 +13,8 @@ import (
 	"github.com/recapito-dev/recapito/wire"
 )
 
-// A slower answer to an example is read on the delivery's page.
-const answerPatience, answerPause = 8 * time.Second, 25 * time.Millisecond
+// A slower answer to an example reaches the page as a live update.
+const answerPatience, answerPause = 3 * time.Second, 25 * time.Millisecond
 
 //go:embed snippets
 var snippetFiles embed.FS
@@ -53,7 +53,19 @@ func snippetsFor(e wire.Endpoint) ([]snippet, error) {
 	return all, nil
 }
 
-func (c *console) setup(v *visit) error { return c.showSetup(v, v.id(), setupPage{}, nil) }
+// SentID is empty before an example is sent.
+func (p setupPage) SentID() string { return webhook.ValueOr(p.Sent, wire.Delivery{}).ID }
+
+func (c *console) setup(v *visit) error {
+	var page setupPage
+	if id := v.Field("sent"); id != "" {
+		sent, err := c.service.Delivery(v.ctx(), v.Tenant, id)
+		if page.Sent = &sent; err != nil {
+			return err
+		}
+	}
+	return c.showSetup(v, v.id(), page, nil)
+}
 
 func (c *console) showSetup(v *visit, id string, page setupPage, fault error) (err error) {
 	if page.Endpoint, err = c.service.EndpointAtAGlance(v.ctx(), v.Tenant, id); err != nil {

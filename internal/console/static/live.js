@@ -16,7 +16,7 @@ function reasonToWait(part, fresh) {
   const selection = getSelection();
   if (part.querySelector("tbody:hover") && rowsOf(fresh) !== rowsOf(part) && !matchMedia("(pointer: coarse)").matches) return "the pointer is on the list";
   if (!selection.isCollapsed && part.contains(selection.anchorNode)) return "text is selected";
-  if (part.querySelector(":focus-visible, details[open]")) return "you are using this part";
+  if (part.querySelector(":focus-visible:not([data-focus]), details[open]")) return "you are using this part";
   return "";
 }
 

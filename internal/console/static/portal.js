@@ -13,10 +13,16 @@ if (parent !== window) {
   if (form) {
     addEventListener("message", ({ source, data }) => {
       if (source !== parent || data?.type !== "webhooks-portal:link") return;
+      // The ended page leaves the history, or Back would only lead to it and renew it again.
       document.getElementById("link").value = data.url;
+      if (form.method === "get") return location.replace(form.action + "?" + new URLSearchParams(new FormData(form)));
+      history.replaceState(null, "", form.dataset.home);
       form.submit();
     });
-    // If the last new link has failed too, asking again would never end.
+    const again = document.getElementById("try-again");
+    again.hidden = false;
+    again.addEventListener("click", () => tell("expired"));
+    // If the last new link has failed too, asking by itself would never end.
     if (!form.querySelector(".problem") && !new URLSearchParams(location.search).has("next")) tell("expired");
   }
 
