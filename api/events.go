@@ -119,3 +119,15 @@ func (s *Server) dryRun(c *call, in dryRunBody) (wire.DryRun, error) {
 	}
 	return s.service.DryRun(c.ctx(), c.tenant, c.id, wire.DryRunEvent{NewEvent: in.NewEvent, EventID: in.EventID})
 }
+
+type testBody struct {
+	wire.Test
+	namedTenant
+}
+
+func (s *Server) testEndpoint(c *call, in testBody) (wire.Accepted, error) {
+	if err := in.check("tenantId", c.tenant); err != nil {
+		return wire.Accepted{}, err
+	}
+	return s.service.TestEndpoint(c.ctx(), c.tenant, c.id, in.Test)
+}

@@ -51,7 +51,7 @@ func (s *Server) routes() []route {
 		{patch, "/webhooks/endpoints/:id", manager, 200, "Change the fields named; null restores a default", documentedAs[wire.EndpointInput](handle(s.editEndpoint))},
 		{remove, "/webhooks/endpoints/:id", manager, 204, "Delete an endpoint, and cancel its unfinished deliveries", silentWithCaller(do.DeleteEndpoint)},
 		{patch, "/webhooks/endpoints/:id/toggle", manager, 200, "Switch an endpoint on or off", withCallerAndID(do.ToggleEndpoint)},
-		{post, "/webhooks/endpoints/:id/test", manager, 202, "Send a test, or a type's example, to this endpoint alone", withBoth(do.TestEndpoint)},
+		{post, "/webhooks/endpoints/:id/test", manager, 202, "Send a test, or a type's example, to this endpoint alone", documentedAs[wire.Test](handle(s.testEndpoint))},
 		{post, "/webhooks/endpoints/:id/rotate-secret", manager, 200, "Rotate the signing secret", withCaller(do.RotateSecret)},
 		{remove, "/webhooks/endpoints/:id/previous-secret", manager, 204, "End a rotation's overlap early", silentWithCaller(do.EndOverlap)},
 		{post, "/webhooks/endpoints/:id/dry-run", reader, 200, "Show what an event would cause, without sending it", documentedAs[wire.DryRunEvent](handle(s.dryRun))},

@@ -231,6 +231,20 @@ func TestErasingByLabelLeavesNoTraceAndStopsNoOperatorsNotice(t *testing.T) {
 	require.Len(t, ops.log(wire.DeliveryQuery{Status: wire.Retrying}), 1)
 }
 
+func TestErasingTakesAFilterErrorThatNamesNoEvent(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, nil)
+	owner, other := d.tenant(t), d.tenant(t)
+	for _, tn := range []*tenant{owner, other} {
+		tn.endpoint(unusedURL, `"id":"e"`, `"filter":"data[data.name] == 1"`)
+		tn.publish("a", `{"name":"private"}`, `"id":"one"`)
+	}
+	must(d.sql(t).Exec("UPDATE filter_errors SET last_event = NULL"))(t) // as schema 1 left them
+	owner.call("DELETE", "/webhooks/events/one", "").is(204)
+	require.NotContains(t, *owner.state("e").LastFilterError, "private")
+	require.Contains(t, *other.state("e").LastFilterError, "private")
+}
+
 func TestAnEmptyFilterWidensNoSelection(t *testing.T) {
 	term := newTerminal(t)
 	term.endpoint(failingSink(t, 500).URL, oneAttempt)
