@@ -84,6 +84,11 @@ var featureCases = []feature{
 		}}
 	}},
 	{"An enforced schema, on each value of the event", enforcedSchema},
+	{"An enforced schema on 64 KiB events, against plain ones of that size", func(r *rig, tenant string) load {
+		l := enforcedSchema(r, tenant)
+		l.size, l.events, l.sizeOfPlainToo = 64<<10, 1000, true
+		return l
+	}},
 	{"HTTPS, with a private authority", overTLS(false)},
 	{"HTTPS, with a client certificate too", overTLS(true)},
 	{"The svix profile", withSettings(`"profile":"svix"`)},
@@ -157,9 +162,13 @@ func (f feature) measure(startProxy func(*rig) string) {
 	l := f.setUp(r, "feature")
 	l.tenant, l.events = "feature", cmp.Or(l.events, featureEvents)
 	plain.run(load{tenant: "plain", events: 5000})
+	plainLoad := load{tenant: "plain", events: featureEvents}
+	if l.sizeOfPlainToo {
+		plainLoad.size, plainLoad.events = l.size, l.events
+	}
 	var rates, costs []float64
 	for range *rounds {
-		usual, special := plain.run(load{tenant: "plain", events: featureEvents}), r.run(l)
+		usual, special := plain.run(plainLoad), r.run(l)
 		rates, costs = append(rates, special.perSecond), append(costs, usual.perSecond/special.perSecond)
 	}
 	row("%s | %.0f | %.1f | %d", f.name, median(rates), median(costs), r.peakMB())

@@ -31,6 +31,8 @@ type load struct {
 	types       int
 	// pastShare says that the load is past the tenant's share, so a 429 is expected, and is repeated.
 	pastShare bool
+	// sizeOfPlainToo has a feature compared with plain events of its own size.
+	sizeOfPlainToo bool
 	// more returns further members of an event, each with a comma after it.
 	more func(number int) string
 }
