@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -44,9 +43,7 @@ func (v *visit) Filters() (filters []shownFilter) {
 }
 
 // Filtered reports whether the address narrows its list.
-func (v *visit) Filtered() bool {
-	return slices.ContainsFunc(filterNames, func(name string) bool { return len(v.Fields(name)) > 0 })
-}
+func (v *visit) Filtered() bool { return len(v.Filters()) > 0 }
 
 // Fields returns each value of a parameter that may be repeated, but for the empty ones.
 func (v *visit) Fields(name string) (values []string) {

@@ -39,6 +39,8 @@ func lockOrderingGroups(ordered []*webhook.Delivery) db.Statement {
 	return locking
 }
 
+const firstOfGroup = "(SELECT delivery_id FROM turns WHERE endpoint_key = i.endpoint_key AND ordering_key = i.ordering_key ORDER BY place, seq LIMIT 1)"
+
 // A group goes by place, and then in the order of joining. A retried dead letter's place is its id, so those go
 // oldest first and before all the rest.
 func retriedPlace(d *webhook.Delivery) webhook.ID { return d.ID }
@@ -62,8 +64,7 @@ func joinOrderingGroups(ordered []*webhook.Delivery, wakes *[]protocol.Wake) []d
 // rejoinOrderingGroups puts retried dead letters at the front of their groups. The delivery that was first
 // waits behind them, and keeps its due time in its turn. It must follow lockOrderingGroups.
 func rejoinOrderingGroups(in db.DB, ordered []*webhook.Delivery, wakes *[]protocol.Wake) []db.Statement {
-	const formerHeads = ` FROM (SELECT (SELECT delivery_id FROM turns
-		WHERE endpoint_key = i.endpoint_key AND ordering_key = i.ordering_key ORDER BY place, seq LIMIT 1) AS id FROM input i) head`
+	const formerHeads = " FROM (SELECT " + firstOfGroup + " AS id FROM input i) head"
 	const dueAt = "(SELECT due_at FROM outstanding o WHERE o.id = head.id)"
 	groups := groupColumns(ordered)
 	return []db.Statement{
@@ -109,8 +110,7 @@ func groupColumns(ordered []*webhook.Delivery) []db.Column {
 func makeFirstDue(ordered []*webhook.Delivery, wakes *[]protocol.Wake) db.Statement {
 	return wakesInto(db.Bulk(`
 		UPDATE outstanding SET due_at = (SELECT CASE WHEN t.due_at > head.now THEN t.due_at ELSE head.now END FROM turns t WHERE t.delivery_id = outstanding.id)
-		FROM (SELECT i.now, (SELECT delivery_id FROM turns
-			WHERE endpoint_key = i.endpoint_key AND ordering_key = i.ordering_key ORDER BY place, seq LIMIT 1) AS id FROM input i) head
+		FROM (SELECT i.now, `+firstOfGroup+` AS id FROM input i) head
 		WHERE outstanding.id == head.id AND coalesce(outstanding.due_at, 0) = `+behindAnotherSQL+`
 		RETURNING outstanding.endpoint_key, outstanding.due_at`, groupColumns(ordered)...), wakes)
 }
