@@ -180,11 +180,12 @@ func cut(name string, strike func(*round)) fault {
 	}}
 }
 
-// beforeCommit lets a pipeline through up to the message that would end its transaction, so its locks stay held.
+// beforeCommit lets three statements of a pipeline through. In a write those are BEGIN, its settings and its first
+// change, so its locks stay held.
 func beforeCommit(chunk []byte, toServer bool) int {
-	const sync, execute = "S\x00\x00\x00\x04", "E\x00\x00\x00\x09"
-	if before, _, found := bytes.Cut(chunk, []byte(sync)); found && toServer && bytes.Contains(before, []byte(execute)) {
-		return len(before)
+	const execute = "E\x00\x00\x00\x09\x00\x00\x00\x00\x00"
+	if parts := bytes.SplitN(chunk, []byte(execute), 4); toServer && len(parts) > 1 {
+		return len(chunk) - len(parts[len(parts)-1])
 	}
 	return len(chunk)
 }

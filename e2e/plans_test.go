@@ -20,9 +20,18 @@ func stopAutovacuum(t *testing.T, db *sql.DB, tables ...string) {
 	}
 }
 
+// rowsRead leaves out the index entries of dead rows, whose number depends on other tests' transactions.
 func rowsRead(t *testing.T, db *sql.DB) (read int) {
-	require.NoError(t, db.QueryRow("SELECT sum(seq_tup_read) + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes) FROM pg_stat_user_tables").Scan(&read))
+	require.NoError(t, db.QueryRow("SELECT sum(seq_tup_read) + (SELECT sum(idx_tup_fetch) FROM pg_stat_user_indexes) FROM pg_stat_user_tables").Scan(&read))
 	return read
+}
+
+// busiestScans names where the rows were read, for a failure's message.
+func busiestScans(t *testing.T, db *sql.DB) (scans string) {
+	require.NoError(t, db.QueryRow(`SELECT string_agg(format('%s: %s rows in %s scans', name, rows, scans), '; ') FROM (
+		SELECT relname AS name, seq_tup_read AS rows, seq_scan AS scans FROM pg_stat_user_tables
+		UNION ALL SELECT indexrelname, idx_tup_fetch, idx_scan FROM pg_stat_user_indexes ORDER BY rows DESC LIMIT 6) busiest`).Scan(&scans))
+	return scans
 }
 
 // An idle deployment is analysed with its work tables empty. A plan that scans them would read millions of rows here.
@@ -52,7 +61,7 @@ func TestABurstAfterAnIdleAnalyzeScansNoTable(t *testing.T) {
 	require.Zero(t, d.Stop()) // a connection reports its counts when it ends
 	read := rowsRead(t, db)
 	require.Greater(t, read, total)
-	require.Less(t, read, total*80) // about 35 each; one scan for each task would pass 100
+	require.Less(t, read, total*80, busiestScans(t, db)) // about 40 each; one scan for each task gives 120
 	require.Equal(t, 1, count(t, db, "pg_stat_user_indexes WHERE indexrelname = 'outstanding_by_status' AND idx_scan < 100"), "that index is for lists")
 }
 
