@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"fmt"
 	"strconv"
 
 	"github.com/go-json-experiment/json"
@@ -30,13 +29,26 @@ func (n namedTenant) check(field, tenant string) error {
 
 type eventBody struct {
 	wire.NewEvent
-	namedTenant
+	TenantID   *string `json:"tenantId"` // an empty one is not the same as none
 	CreatedAt  ignored `json:"createdAt"`
 	Deliveries ignored `json:"deliveries"`
 	IsTest     ignored `json:"isTest"`
 	Skipped    ignored `json:"skipped"`
 	RecalledAt ignored `json:"recalledAt"`
 	ErasedAt   ignored `json:"erasedAt"`
+}
+
+// event returns the event with its tenant: the call's, or in a call for all tenants its own.
+func (b eventBody) event(tenant string) (wire.NewEvent, error) {
+	event := b.NewEvent
+	if tenant != webhook.AllTenants {
+		event.TenantID = tenant
+		return event, webhook.CheckSameTenant("tenantId", b.TenantID, tenant)
+	}
+	if event.TenantID = webhook.ValueOr(b.TenantID, ""); event.TenantID == "" {
+		return event, webhook.Invalid("tenantId", "is required when X-Tenant-Id is *; name the event's tenant")
+	}
+	return event, webhook.CheckTenant("tenantId", event.TenantID)
 }
 
 type batchBody struct {
@@ -65,16 +77,17 @@ func (events *boundedEvents) UnmarshalJSONFrom(decoder *jsontext.Decoder) error 
 }
 
 func (s *Server) publish(c *call, in eventBody) (wire.Accepted, error) {
-	if err := in.check("tenantId", c.tenant); err != nil {
+	event, err := in.event(c.tenant)
+	if err != nil {
 		return wire.Accepted{}, err
 	}
 	if key := c.Request().Header.Get(idempotencyHeader); key != "" {
-		if in.IdempotencyKey != "" && in.IdempotencyKey != key {
+		if event.IdempotencyKey != "" && event.IdempotencyKey != key {
 			return wire.Accepted{}, webhook.Invalid("idempotencyKey", "differs from the %s header; send one of them", idempotencyHeader)
 		}
-		in.IdempotencyKey = key
+		event.IdempotencyKey = key
 	}
-	published, err := s.service.Publish(telemetry.ContinueTrace(c.ctx(), c.Request().Header), c.tenant, in.NewEvent)
+	published, err := s.service.Publish(telemetry.ContinueTrace(c.ctx(), c.Request().Header), event)
 	if err != nil {
 		return wire.Accepted{}, err
 	}
@@ -95,15 +108,13 @@ func (s *Server) publishBatch(c *call, in batchBody) (wire.AcceptedBatch, error)
 		return wire.AcceptedBatch{}, err
 	}
 	events := make([]wire.NewEvent, len(in.Events))
-	for i, event := range in.Events {
-		if events[i] = event.NewEvent; event.TenantID == nil {
-			continue
-		}
-		if err := event.check(fmt.Sprintf("events[%d].tenantId", i), c.tenant); err != nil {
-			return wire.AcceptedBatch{}, err
+	for i, body := range in.Events {
+		var err error
+		if events[i], err = body.event(c.tenant); err != nil {
+			return wire.AcceptedBatch{}, webhook.InBatch(i, err)
 		}
 	}
-	published, err := s.service.PublishBatch(telemetry.ContinueTrace(c.ctx(), header), c.tenant, header.Get(idempotencyHeader), events)
+	published, err := s.service.PublishBatch(telemetry.ContinueTrace(c.ctx(), header), header.Get(idempotencyHeader), events)
 	c.reportRepeats(published)
 	return wire.AcceptedBatch{Events: published.Events}, err
 }
@@ -114,10 +125,11 @@ type dryRunBody struct {
 }
 
 func (s *Server) dryRun(c *call, in dryRunBody) (wire.DryRun, error) {
-	if err := in.check("tenantId", c.tenant); err != nil {
+	event, err := in.event(c.tenant)
+	if err != nil {
 		return wire.DryRun{}, err
 	}
-	return s.service.DryRun(c.ctx(), c.tenant, c.id, wire.DryRunEvent{NewEvent: in.NewEvent, EventID: in.EventID})
+	return s.service.DryRun(c.ctx(), c.tenant, c.id, wire.DryRunEvent{NewEvent: event, EventID: in.EventID})
 }
 
 type testBody struct {

@@ -18,23 +18,24 @@ const (
 )
 
 var (
-	publisher    = access{wire.ScopePublish, oneTenant}
-	reader       = access{wire.ScopeRead, oneTenant}
-	manager      = access{wire.ScopeManage, oneTenant}
-	poller       = access{wire.ScopePoll, oneTenant}
-	readerOfAll  = access{wire.ScopeRead, oneOrAllTenants}
-	managerOfAll = access{wire.ScopeManage, oneOrAllTenants}
-	adminOfAll   = access{service.AdminOnly, oneOrAllTenants}
-	anyKey       = access{service.AnyKey, noTenant}
-	cataloguer   = access{wire.ScopeEventTypes, noTenant}
-	admin        = access{service.AdminOnly, noTenant}
+	publisher      = access{wire.ScopePublish, oneTenant}
+	reader         = access{wire.ScopeRead, oneTenant}
+	manager        = access{wire.ScopeManage, oneTenant}
+	poller         = access{wire.ScopePoll, oneTenant}
+	publisherOfAll = access{wire.ScopePublish, oneOrAllTenants}
+	readerOfAll    = access{wire.ScopeRead, oneOrAllTenants}
+	managerOfAll   = access{wire.ScopeManage, oneOrAllTenants}
+	adminOfAll     = access{service.AdminOnly, oneOrAllTenants}
+	anyKey         = access{service.AnyKey, noTenant}
+	cataloguer     = access{wire.ScopeEventTypes, noTenant}
+	admin          = access{service.AdminOnly, noTenant}
 )
 
 func (s *Server) routes() []route {
 	do := s.service
 	return append([]route{
-		{post, "/webhooks/events", publisher, 202, "Publish an event", documentedAs[wire.NewEvent](handle(s.publish))},
-		{post, "/webhooks/events/batch", publisher, 202, "Publish up to 1,000 events, all or none", documentedAs[wire.Batch](handle(s.publishBatch))},
+		{post, "/webhooks/events", publisherOfAll, 202, "Publish an event", documentedAs[wire.NewEvent](handle(s.publish))},
+		{post, "/webhooks/events/batch", publisherOfAll, 202, "Publish up to 1,000 events, all or none", documentedAs[wire.Batch](handle(s.publishBatch))},
 		{get, "/webhooks/events", readerOfAll, 200, "List events", withInput(do.Events)},
 		{get, "/webhooks/events/:id", readerOfAll, 200, "Read an event, with its deliveries and the endpoints that it passed by", withID(do.Event)},
 		{post, "/webhooks/events/:id/recall", managerOfAll, 200, "Cancel an event's deliveries, and never send it again", withCallerAndID(do.Recall)},

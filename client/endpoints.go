@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"iter"
+	"maps"
 	"net/http"
 	"net/url"
 
@@ -18,7 +19,13 @@ func endpointPath(id string) string { return endpointsPath + "/" + url.PathEscap
 
 // CreateEndpoint returns the endpoint with its secret, which is never shown again.
 func (c *Client) CreateEndpoint(ctx context.Context, in wire.EndpointInput) (wire.Endpoint, error) {
-	return call[wire.Endpoint](ctx, c, http.MethodPost, endpointsPath, in)
+	given, err := fields(in)
+	if err != nil {
+		return wire.Endpoint{}, err
+	}
+	// A null would turn down the operator's default.
+	maps.DeleteFunc(given, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
+	return call[wire.Endpoint](ctx, c, http.MethodPost, endpointsPath, given)
 }
 
 // Endpoint reads an endpoint.
@@ -108,7 +115,11 @@ func (c *Client) EndOverlap(ctx context.Context, id string) error {
 
 // DryRun shows what an endpoint would do with an event.
 func (c *Client) DryRun(ctx context.Context, id string, event wire.NewEvent) (wire.DryRun, error) {
-	return call[wire.DryRun](ctx, c, http.MethodPost, endpointPath(id)+"/dry-run", event)
+	body, err := encodeEvent(event)
+	if err != nil {
+		return wire.DryRun{}, err
+	}
+	return send[wire.DryRun](ctx, c, newRequest(http.MethodPost, endpointPath(id)+"/dry-run", body))
 }
 
 // DryRunStored is DryRun for an event that has been published.

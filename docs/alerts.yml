@@ -27,10 +27,15 @@ groups:
         annotations:
           summary: Events are accepted, but no attempt is made. Check the workers, Redis, and whether the queue is paused.
       - alert: RecapitoBacklogIsOld
-        expr: max(recapito_backlog_oldest_age_seconds) > 900
+        expr: max(recapito_backlog_overdue_seconds) > 900
         for: 10m
         annotations:
           summary: A delivery has been due for over 15 minutes. The console says why it waits.
+      - alert: RecapitoManyEndpointsFail
+        expr: max(recapito_endpoints_failing) > 2 * max(recapito_endpoints_failing offset 1h) + 10
+        for: 5m
+        annotations:
+          summary: Far more endpoints fail than an hour ago. Check your own network, DNS and proxy.
       - alert: RecapitoDeadLetters
         expr: sum(increase(recapito_dead_letters_total[15m])) > 100
         annotations:

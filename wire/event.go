@@ -11,9 +11,10 @@ type NewEvent struct {
 	IdempotencyKey string            `json:"idempotencyKey,omitzero" doc:"A repeat with this key gets the first answer."`
 	DeliverAt      Time              `json:"deliverAt,omitzero" doc:"Send no earlier than this."`
 	OrderingKey    string            `json:"orderingKey,omitzero" doc:"An ordered endpoint gets events with one key one at a time."`
+	TenantID       string            `json:"tenantId,omitzero" doc:"Required with X-Tenant-Id: *. Otherwise it must be the call's tenant."`
 }
 
-// Batch is up to 1,000 events, accepted all or none.
+// Batch is up to 1,000 events, accepted all or none. A call for all tenants may mix them.
 type Batch struct {
 	Events []NewEvent `json:"events"`
 }

@@ -32,9 +32,11 @@ type commands struct {
 	API     apiCommand     `cmd:"" group:"Servers" help:"Run the API and the web pages, on PostgreSQL and Redis."`
 	Worker  workerCommand  `cmd:"" group:"Servers" help:"Run a worker, on PostgreSQL and Redis."`
 	Migrate migrateCommand `cmd:"" group:"Servers" help:"Bring the database up to date, and exit."`
+	Copy    cli.Copy       `cmd:"" group:"Servers" help:"Copy a stopped embedded deployment into an empty PostgreSQL."`
 	Reseal  resealCommand  `cmd:"" group:"Servers" help:"Encrypt every stored secret with the current key, and exit."`
 
 	Send       cli.Send       `cmd:"" group:"Calling the API" help:"Publish an event, or a file of them."`
+	Relay      cli.Relay      `cmd:"" group:"Calling the API" help:"Publish the rows of an application's outbox table."`
 	Events     cli.Events     `cmd:"" group:"Calling the API" help:"Read events; recall and erase."`
 	EventTypes cli.EventTypes `cmd:"" group:"Calling the API" help:"Manage the catalogue of event types."`
 	Endpoints  cli.Endpoints  `cmd:"" group:"Calling the API" help:"Manage endpoints."`

@@ -57,6 +57,7 @@ type Config struct {
 	AllowHTTP           bool           `env:"RECAPITO_ALLOW_HTTP" help:"Accept http:// URLs."`
 	Dev                 bool           `env:"RECAPITO_DEV" help:"Allow http://, loopback and private networks."`
 	Proxy               string         `env:"RECAPITO_PROXY" placeholder:"URL" help:"An http://, https:// or socks5:// proxy for every webhook and token request."`
+	EndpointDefaults    string         `env:"RECAPITO_ENDPOINT_DEFAULTS" placeholder:"JSON" help:"Settings for each new endpoint that does not give them, such as {\"profile\": \"standard\"}."`
 	PublicURL           string         `env:"RECAPITO_PUBLIC_URL" placeholder:"URL" help:"The base of portal links; by default the listen address."`
 	PortalOrigins       []string       `env:"RECAPITO_PORTAL_ORIGINS" placeholder:"ORIGIN" help:"The sites that may frame the portal, such as https://app.example.com."`
 	PortalName          string         `env:"RECAPITO_PORTAL_NAME" placeholder:"NAME" help:"The name that customers see in the portal."`
@@ -164,6 +165,14 @@ func (c *Config) proxy() (*egress.Proxy, error) {
 		return nil, fmt.Errorf("RECAPITO_PROXY: %w", err)
 	}
 	return proxy, nil
+}
+
+func (c *Config) endpointDefaults(guard egress.Guard) (webhook.Defaults, error) {
+	defaults, err := webhook.ParseDefaults([]byte(cmp.Or(c.EndpointDefaults, "{}")), guard.CheckURL)
+	if err != nil {
+		return defaults, fmt.Errorf("RECAPITO_ENDPOINT_DEFAULTS: %w", err)
+	}
+	return defaults, nil
 }
 
 func (c *Config) logger(out io.Writer) (*slog.Logger, error) {

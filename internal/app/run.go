@@ -37,6 +37,7 @@ type process struct {
 	role        Role
 	guard       egress.Guard
 	proxy       *egress.Proxy
+	defaults    webhook.Defaults
 	db          *store.Store
 	queue       *queue.Queue
 	coordinator *coordinator.Coordinator
@@ -58,13 +59,14 @@ func Run(ctx context.Context, role Role, config Config, stdout, stderr io.Writer
 	logger, logErr := p.logger(stderr)
 	guard, guardErr := config.guard()
 	proxy, proxyErr := config.proxy()
+	defaults, defaultsErr := config.endpointDefaults(guard)
 	dial, dialErr := p.redisDialer()
-	if err := errors.Join(p.check(role), logErr, guardErr, proxyErr, dialErr); err != nil {
+	if err := errors.Join(p.check(role), logErr, guardErr, proxyErr, defaultsErr, dialErr); err != nil {
 		return err
 	}
 	slog.SetDefault(logger)
 	log.SetOutput(io.Discard) // net/http would print what a receiver says unasked, which may repeat a credential
-	p.guard, p.proxy = guard, proxy
+	p.guard, p.proxy, p.defaults = guard, proxy, defaults
 	flushTraces, err := telemetry.StartTracing(ctx)
 	if err != nil {
 		return err
@@ -187,7 +189,7 @@ func (p *process) serve(ctx context.Context, listener net.Listener, base string)
 	if p.role.API {
 		settings := service.Settings{
 			AdminKey: p.AdminKey, PublicURL: strings.TrimRight(cmp.Or(p.PublicURL, base), "/"),
-			CheckURL: p.guard.CheckURL, Retention: p.retention(),
+			CheckURL: p.guard.CheckURL, Retention: p.retention(), EndpointDefaults: p.defaults,
 		}
 		svc := service.New(p.db, p.coordinator, settings)
 		go svc.WakePolls(ctx, p.queue.ListenForPollers)

@@ -60,6 +60,8 @@ func (s Storage) connect(ctx context.Context, sealed bool) (db *store.Store, err
 	return store.OpenPostgres(ctx, s.DatabaseURL, s.DatabaseSchema, sealer)
 }
 
+var errInUse = errors.New("another recapito is using")
+
 // lock keeps a second process out of the data folder: with a queue of its own, it would send everything twice.
 func (s Storage) lock() (unlock func(), err error) {
 	if err := os.MkdirAll(s.DataDir, 0o700); err != nil {
@@ -69,7 +71,7 @@ func (s Storage) lock() (unlock func(), err error) {
 	if locked, err := lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("RECAPITO_DATA_DIR: %w", err)
 	} else if !locked {
-		return nil, fmt.Errorf("RECAPITO_DATA_DIR: another recapito is using %s; stop it, or use PostgreSQL and Redis to run several", s.DataDir)
+		return nil, fmt.Errorf("RECAPITO_DATA_DIR: %w %s; stop it, or use PostgreSQL and Redis to run several", errInUse, s.DataDir)
 	}
 	return func() { _ = lock.Unlock() }, nil
 }

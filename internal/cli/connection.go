@@ -25,6 +25,7 @@ const defaultTenant = "default"
 type Connection struct {
 	URL          string `env:"RECAPITO_URL" group:"Connection" placeholder:"URL" help:"The server; by default the one that uses the data folder."`
 	Key          string `env:"RECAPITO_KEY" group:"Connection" placeholder:"KEY" help:"A tenant key, or a platform key."`
+	KeyFile      string `env:"RECAPITO_KEY_FILE" group:"Connection" placeholder:"PATH" help:"Read that key from a file."`
 	AdminKey     string `env:"RECAPITO_ADMIN_KEY" group:"Connection" placeholder:"KEY" help:"The admin key; by default the data folder's."`
 	AdminKeyFile string `env:"RECAPITO_ADMIN_KEY_FILE" group:"Connection" placeholder:"PATH" help:"Read the admin key from a file."`
 	Tenant       string `env:"RECAPITO_TENANT" group:"Connection" short:"t" placeholder:"ID" help:"Whom the admin key acts for; by default \"default\"."`
@@ -42,9 +43,15 @@ func (c *Connection) client() (*client.Client, error) {
 	if err != nil || server.Host == "" || server.Scheme != "http" && server.Scheme != "https" {
 		return nil, errors.New("--url: must be a full URL, such as http://127.0.0.1:8080")
 	}
+	keyFlag := c.Key != os.Getenv("RECAPITO_KEY") || c.KeyFile != os.Getenv("RECAPITO_KEY_FILE")
+	if c.Key == os.Getenv("RECAPITO_KEY") {
+		if err := app.ReadSettingFile("RECAPITO_KEY", c.KeyFile, &api.Key); err != nil {
+			return nil, err
+		}
+	}
 	// A flag beats the other kind of key in the environment.
 	adminFlag := c.AdminKey != os.Getenv("RECAPITO_ADMIN_KEY") || c.AdminKeyFile != os.Getenv("RECAPITO_ADMIN_KEY_FILE")
-	if api.Key != "" && (!adminFlag || c.Key != os.Getenv("RECAPITO_KEY")) {
+	if api.Key != "" && (!adminFlag || keyFlag) {
 		return api, nil
 	}
 	api.Key, api.Tenant = strings.TrimSpace(c.AdminKey), cmp.Or(c.Tenant, defaultTenant)

@@ -21,6 +21,7 @@ type Endpoints struct {
 	Edit     editEndpoint    `cmd:"" help:"Change an endpoint."`
 	Toggle   toggleEndpoint  `cmd:"" help:"Switch an endpoint on or off."`
 	Test     testEndpoint    `cmd:"" help:"Send it a test, and show the outcome."`
+	DryRun   dryRun          `cmd:"" help:"Show the request that an event would cause, and send nothing."`
 	Rotate   rotateSecret    `cmd:"" help:"Give it a new signing secret."`
 	Recover  recoverEndpoint `cmd:"" help:"Send what an outage held back, under the same ids."`
 	History  history         `cmd:"" help:"List who changed what."`
@@ -37,6 +38,7 @@ func (*Endpoints) Help() string {
 	recapito endpoints create https://bank.example/hooks --tls-ca ca.pem --tls-cert client.pem --tls-key client.key
 	recapito endpoints create --poll --id warehouse
 	recapito endpoints edit ENDPOINT --set '{"rateLimit": 10, "filter": null}'
+	recapito endpoints dry-run ENDPOINT order.paid '{"total": 120}'
 	recapito endpoints recover ENDPOINT --since 6h
 	recapito endpoints backfill ENDPOINT --since 24h`
 }

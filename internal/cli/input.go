@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -37,6 +40,15 @@ func readArgument(argument string) ([]byte, error) {
 	}
 	defer file.Close()
 	return io.ReadAll(asText(file))
+}
+
+// readData is readArgument for an event's data.
+func readData(argument string) ([]byte, error) {
+	data, err := readArgument(argument)
+	if err == nil && !json.Valid(data) {
+		err = errors.New(`the data is not valid JSON; put it in single quotes, like '{"total": 120}', or in a file and give @path`)
+	}
+	return bytes.TrimSpace(data), err
 }
 
 // UsageError is a command line that is wrong in a way that its parser cannot see.

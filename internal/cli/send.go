@@ -1,9 +1,6 @@
 package cli
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -54,15 +51,12 @@ func (c *Send) Run(s *Session) error {
 	if info, err := os.Stat(c.Type); c.Type == "" || strings.ContainsAny(c.Type, `{"`) || err == nil && !info.IsDir() {
 		return UsageError("give an event's type and then its data, or --file and a path; see recapito send --help")
 	}
-	data, err := readArgument(c.Data)
+	data, err := readData(c.Data)
 	if err != nil {
 		return err
 	}
-	if !json.Valid(data) {
-		return errors.New(`the data is not valid JSON; put it in single quotes, like '{"total": 120}', or in a file and give @path`)
-	}
 	accepted, err := s.api.Publish(s.ctx, wire.NewEvent{
-		Type: c.Type, Data: bytes.TrimSpace(data), ID: c.ID, Labels: c.Label,
+		Type: c.Type, Data: data, ID: c.ID, Labels: c.Label,
 		IdempotencyKey: c.IdempotencyKey, OrderingKey: c.OrderingKey, DeliverAt: c.DeliverAt,
 	})
 	return show(s, accepted, err, describeAccepted)

@@ -178,7 +178,7 @@ func (s *simulation) publish(api *process, random *rand.Rand) (accepted []webhoo
 	tenant, err := s.db.Config.Tenant(ctx, "acme")
 	assert.NoError(s.t, err)
 	for end := time.Now().Add(loadLasts); time.Now().Before(end); time.Sleep(time.Duration(random.Int64N(int64(500 * time.Millisecond)))) {
-		endpoint, p := tenant.Endpoints[random.IntN(len(tenant.Endpoints))], &store.Publication{Tenant: tenant}
+		endpoint, p := tenant.Endpoints[random.IntN(len(tenant.Endpoints))], &store.Publication{Tenants: store.Tenants{tenant.ID: tenant}}
 		for range 1 + random.IntN(map[string]int{"slow": 2, "ordered": 3, "limited": 6, "quick": 12}[endpoint.ID]) {
 			event := &webhook.Event{Key: webhook.NewID(), Tenant: "acme", Type: "a", Data: []byte("1"), OrderingKey: fmt.Sprint(random.IntN(3))}
 			d := webhook.NewDelivery(event, endpoint)

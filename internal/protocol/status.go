@@ -54,6 +54,7 @@ type DeliveryState struct {
 
 // Totals are over all tenants.
 type Totals struct {
-	Backlog, DeadLetters int
-	MostOverdue          time.Duration
+	Backlog, DeadLetters, FailingEndpoints int
+	// OldestAge is how long ago an unfinished delivery was first due, and MostOverdue how long one has been due now.
+	OldestAge, MostOverdue time.Duration
 }

@@ -43,7 +43,7 @@ func (s *Service) FollowCatalogue(ctx context.Context) {
 }
 
 // enforce returns the index of the first event that does not fit its type's schema, with the refusal.
-func (s *Service) enforce(ctx context.Context, tenant string, events []*webhook.Event) (int, error) {
+func (s *Service) enforce(ctx context.Context, events []*webhook.Event) (int, error) {
 	catalogue, bytes := s.catalogue.Load(), 0
 	for _, event := range events {
 		if catalogue.Enforces(event) {
@@ -51,7 +51,7 @@ func (s *Service) enforce(ctx context.Context, tenant string, events []*webhook.
 		}
 	}
 	if bytes > freeChecking {
-		permit, err := s.matching.Enter(ctx, tenant, freeMatching)
+		permit, err := s.matching.Enter(ctx, shareOf(events), freeMatching)
 		if err != nil {
 			return 0, err
 		}

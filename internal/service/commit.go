@@ -55,7 +55,7 @@ func (s *Service) CheckRoomForBatch(tenant string) error { return s.large.gate.C
 func extraTime(cost int) time.Duration { return time.Duration(cost/costPerSecond) * time.Second }
 
 // commit plans the deliveries only once they are admitted, since they take far more memory than the request did.
-func (s *Service) commit(ctx context.Context, p *store.Publication, matches []match) (Published, error) {
+func (s *Service) commit(ctx context.Context, share string, p *store.Publication, matches []match) (Published, error) {
 	cost := 0
 	for _, m := range matches {
 		cost += len(m.event.Data) + rowCost*store.Rows(m.event, len(m.endpoints))
@@ -66,7 +66,7 @@ func (s *Service) commit(ctx context.Context, p *store.Publication, matches []ma
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout+extraTime(cost))
 	defer cancel()
-	permit, err := committer.gate.Enter(ctx, p.Tenant.ID, int64(max(cost, leastCost)))
+	permit, err := committer.gate.Enter(ctx, share, int64(max(cost, leastCost)))
 	if err != nil {
 		return Published{}, err
 	}

@@ -20,7 +20,7 @@ func (s *Service) DryRun(ctx context.Context, tenantID, id string, in wire.DryRu
 		return run, err
 	}
 	if in.EventID == "" {
-		if _, err := s.enforce(ctx, tenantID, []*webhook.Event{event}); err != nil {
+		if _, err := s.enforce(ctx, []*webhook.Event{event}); err != nil {
 			return run, err
 		}
 	}

@@ -30,7 +30,7 @@ func Fixed(patch webhook.EndpointPatch) Patcher {
 // CreateEndpoint returns the new endpoint with its secret.
 func (s *Service) CreateEndpoint(ctx context.Context, caller Caller, tenant string, patcher Patcher) (wire.Endpoint, error) {
 	patch, patchErr := patcher(wire.EndpointSettings{})
-	endpoint, err := webhook.NewEndpoint(tenant, patch, s.settings.CheckURL)
+	endpoint, err := webhook.NewEndpoint(tenant, s.settings.EndpointDefaults.Under(patch), s.settings.CheckURL)
 	if err == nil && caller.IsPortal() {
 		err = webhook.CheckSecretsStay(wire.EndpointSettings{}, endpoint.Settings)
 	}
@@ -44,6 +44,11 @@ func (s *Service) CreateEndpoint(ctx context.Context, caller Caller, tenant stri
 	view := endpoint.View(time.Now())
 	view.Secret = endpoint.ForReceiver().Secret
 	return s.withWarnings(ctx, view), nil
+}
+
+// EndpointDefaults returns what a new endpoint has unless it gives its own, with credentials masked.
+func (s *Service) EndpointDefaults() wire.EndpointSettings {
+	return s.settings.EndpointDefaults.Settings
 }
 
 func (s *Service) find(ctx context.Context, tenantID, id string) (*store.Tenant, *webhook.Endpoint, error) {

@@ -40,20 +40,24 @@ func (m match) entry() *store.Entry {
 }
 
 // matchAll matches the events of one publish.
-func (s *Service) matchAll(ctx context.Context, tenant *store.Tenant, events []*webhook.Event, failures store.FilterErrors) ([]match, error) {
-	cost := len(events) * len(tenant.Endpoints)
-	if tenant.HasFilters {
+func (s *Service) matchAll(ctx context.Context, tenants store.Tenants, events []*webhook.Event, failures store.FilterErrors) ([]match, error) {
+	cost, hasFilters := 0, false
+	for _, event := range events {
+		tenant := tenants[event.Tenant]
+		cost, hasFilters = cost+len(tenant.Endpoints), hasFilters || tenant.HasFilters
+	}
+	if hasFilters {
 		cost = max(cost*filterCost, freeMatching+1)
 	}
 	if cost > freeMatching {
-		permit, err := s.matching.Enter(ctx, tenant.ID, int64(cost))
+		permit, err := s.matching.Enter(ctx, shareOf(events), int64(cost))
 		if err != nil {
 			return nil, err
 		}
 		defer permit.Leave()
 	}
 	restartClock := func() {}
-	if tenant.HasFilters {
+	if hasFilters {
 		var cancel context.CancelCauseFunc
 		ctx, cancel = context.WithCancelCause(ctx)
 		defer cancel(nil)
@@ -65,7 +69,7 @@ func (s *Service) matchAll(ctx context.Context, tenant *store.Tenant, events []*
 	deliveries, labels := 0, 0
 	for i, event := range events {
 		restartClock()
-		m, err := matchOne(ctx, tenant, event, failures)
+		m, err := matchOne(ctx, tenants[event.Tenant], event, failures)
 		if err != nil {
 			return nil, err
 		}

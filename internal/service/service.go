@@ -19,10 +19,11 @@ import (
 
 // Settings are the operator's choices.
 type Settings struct {
-	AdminKey  string
-	PublicURL string // without a slash at its end
-	CheckURL  webhook.URLCheck
-	Retention store.Retention
+	AdminKey         string
+	PublicURL        string // without a slash at its end
+	CheckURL         webhook.URLCheck
+	Retention        store.Retention
+	EndpointDefaults webhook.Defaults
 }
 
 // Service carries out callers' requests. A tenant given to its methods has been checked by Caller.Tenant.

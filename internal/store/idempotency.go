@@ -34,13 +34,11 @@ type firstEntries struct {
 
 func newFirstEntries() *firstEntries { return &firstEntries{byKey: map[publisherKey]*Entry{}} }
 
-func (f *firstEntries) lookups(group []*Publication) []db.Statement {
+func (f *firstEntries) lookups(events []*webhook.Event) []db.Statement {
 	byField := map[string][]publisherKey{}
-	for _, p := range group {
-		for _, entry := range p.Entries {
-			for _, key := range publisherKeys(entry.Event) {
-				byField[key.field] = append(byField[key.field], key)
-			}
+	for _, event := range events {
+		for _, key := range publisherKeys(event) {
+			byField[key.field] = append(byField[key.field], key)
 		}
 	}
 	lookup := func(column string, keys []publisherKey) db.Statement {
@@ -107,11 +105,8 @@ func (f *firstEntries) admit(entries []*Entry) (added []*Entry, err error) {
 
 // WithTakenKeys returns those of events whose id or idempotency key a stored event has.
 func (s *RunQueue) WithTakenKeys(ctx context.Context, events []*webhook.Event) (map[*webhook.Event]bool, error) {
-	firsts, publication := newFirstEntries(), new(Publication)
-	for _, event := range events {
-		publication.Entries = append(publication.Entries, &Entry{Event: event})
-	}
-	err := s.db.Read(ctx, "look up events' keys", firsts.lookups([]*Publication{publication})...)
+	firsts := newFirstEntries()
+	err := s.db.Read(ctx, "look up events' keys", firsts.lookups(events)...)
 	keys, taken := map[publisherKey]bool{}, map[*webhook.Event]bool{}
 	for _, stored := range firsts.stored {
 		for _, key := range publisherKeys(stored) {

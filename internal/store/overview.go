@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/protocol"
@@ -24,8 +25,22 @@ func (s *RunQueue) Totals(ctx context.Context, now time.Time) (totals protocol.T
 	if totals.DeadLetters, err = s.log.CountDeliveries(ctx, DeliveryFilter{Tenant: webhook.AllTenants, Status: wire.DeadLetter}, NoCap); err != nil {
 		return totals, err
 	}
-	err = s.db.Browse(ctx, "count the backlog", db.Query("SELECT count(*) FROM outstanding WHERE due_at IS NOT NULL").Into(&totals.Backlog))
+	if totals.FailingEndpoints, err = s.countFailing(ctx); err != nil {
+		return totals, err
+	}
+	firstTried := now
+	err = s.db.Browse(ctx, "count the backlog", db.Query("SELECT count(*) FROM outstanding WHERE due_at IS NOT NULL").Into(&totals.Backlog),
+		db.Query(`SELECT started_at FROM attempts WHERE number = 1 AND delivery_id =
+			(SELECT id FROM outstanding WHERE status = 'retrying' AND status <> 'pending' ORDER BY status, id LIMIT 1)`).Into(&firstTried))
+	totals.OldestAge = max(totals.MostOverdue, now.Sub(firstTried))
 	return totals, err
+}
+
+// countFailing stops at failingCounted, since only an endpoint's sealed settings say whether it is on.
+func (s *RunQueue) countFailing(ctx context.Context) (int, error) {
+	const failingCounted = 10_000
+	endpoints, err := s.config.FailingEndpoints(ctx, webhook.AllTenants, failingCounted)
+	return len(slices.DeleteFunc(endpoints, func(e *webhook.Endpoint) bool { return !e.Active() })), err
 }
 
 // Workload is how many deliveries are in each state that asynqmon has a tab for.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -60,6 +61,8 @@ func (s *RunQueue) needsPlans(entries []*Entry) bool {
 
 // insertPlans gives each plan the id of its first delivery, so that plans are written in the order accepted.
 func insertPlans(entries []*Entry) (statements []db.Statement, err error) {
+	// A plan is of one tenant.
+	entries = slices.SortedStableFunc(slices.Values(entries), func(a, b *Entry) int { return strings.Compare(a.Event.Tenant, b.Event.Tenant) })
 	var p plan
 	rows := 0
 	for i, entry := range entries {

@@ -16,14 +16,23 @@ import (
 
 // Publication is one request's events with their deliveries. It is stored whole or not at all.
 type Publication struct {
-	Tenant *Tenant
-	// Fresh says that Tenant was read after the request arrived, so its version needs no check.
+	Tenants Tenants
+	// Fresh says that Tenants were read after the request arrived, so their versions need no check.
 	Fresh   bool
 	Entries []*Entry
 	// FilterErrors are counted unless every entry is a repeat.
 	FilterErrors FilterErrors
 	// Refused is set by Publish: to a *StaleError, or to a refusal of an idempotency key.
 	Refused error
+}
+
+func (p *Publication) isStale(current Versions) bool {
+	for id, tenant := range p.Tenants {
+		if !p.Fresh && tenant.Version != current[id] {
+			return true
+		}
+	}
+	return false
 }
 
 // Entry is one event of a Publication.
@@ -36,7 +45,7 @@ type Entry struct {
 }
 
 // StaleError says that a Publication was matched against endpoints that have since changed.
-type StaleError struct{ Current webhook.ID }
+type StaleError struct{ Current Versions }
 
 func (*StaleError) Error() string { return "the tenant's endpoints have changed" }
 
@@ -44,21 +53,23 @@ func (*StaleError) Error() string { return "the tenant's endpoints have changed"
 // that now have work. A row fault can mean that another process took an idempotency key meanwhile:
 // the next call will find its event.
 func (s *RunQueue) Publish(ctx context.Context, group []*Publication, timeout time.Duration) ([]protocol.Wake, error) {
-	copies, versions := map[*Tenant]bool{}, map[string]webhook.ID{}
+	copies, versions := map[*Tenant]bool{}, Versions{}
 	for _, p := range group {
-		copies[p.Tenant], versions[p.Tenant.ID] = true, p.Tenant.Version
+		for id, tenant := range p.Tenants {
+			copies[tenant], versions[id] = true, tenant.Version
+		}
 	}
 	// Nearly always no endpoint has changed and no key is a repeat. Then one round trip is enough.
 	var surprised bool
-	firsts := newFirstEntries()
-	guards := db.Unless(&surprised, append(firsts.lookups(group), outdated(slices.Collect(maps.Keys(copies))))...)
+	firsts, events := newFirstEntries(), eventsIn(group)
+	guards := db.Unless(&surprised, append(firsts.lookups(events), outdated(slices.Collect(maps.Keys(copies))))...)
 	wakes, err := s.commit(ctx, timeout, guards, group, versions, firsts)
 	if err != nil || !surprised {
 		return wakes, err
 	}
 
-	firsts, current := newFirstEntries(), map[string]webhook.ID{}
-	if err := s.db.Read(ctx, "look for repeated events", append(firsts.lookups(group), versionsInto(slices.Collect(maps.Keys(versions)), current))...); err != nil {
+	firsts, current := newFirstEntries(), Versions{}
+	if err := s.db.Read(ctx, "look for repeated events", append(firsts.lookups(events), versionsInto(slices.Collect(maps.Keys(versions)), current))...); err != nil {
 		return nil, err
 	}
 	// An earlier publish's answer is read from its rows, so any that are only planned are written first.
@@ -72,23 +83,31 @@ func (s *RunQueue) Publish(ctx context.Context, group []*Publication, timeout ti
 	return append(planned, wakes...), err
 }
 
+func eventsIn(group []*Publication) (events []*webhook.Event) {
+	for _, p := range group {
+		events = append(events, eventsOf(p.Entries)...)
+	}
+	return events
+}
+
 // commit answers or refuses each publication, given the tenants' versions and the keys that are taken, and stores what is new.
-func (s *RunQueue) commit(ctx context.Context, timeout time.Duration, guards []db.Statement, group []*Publication, versions map[string]webhook.ID, firsts *firstEntries) (wakes []protocol.Wake, err error) {
+func (s *RunQueue) commit(ctx context.Context, timeout time.Duration, guards []db.Statement, group []*Publication, versions Versions, firsts *firstEntries) (wakes []protocol.Wake, err error) {
 	var entries []*Entry
 	newTenants, failures := map[string]bool{}, FilterErrors{}
 	for _, p := range group {
-		current := versions[p.Tenant.ID]
-		if !p.Fresh && current != p.Tenant.Version {
-			p.Refused = &StaleError{Current: current}
+		if p.isStale(versions) {
+			p.Refused = &StaleError{Current: versions}
 			continue
 		}
 		var added []*Entry
-		if added, p.Refused = firsts.admit(p.Entries); len(added) > 0 && current.IsZero() {
-			newTenants[p.Tenant.ID] = true
-		}
-		if len(added) > 0 {
+		if added, p.Refused = firsts.admit(p.Entries); len(added) > 0 {
 			entries = append(entries, added...)
 			failures.merge(p.FilterErrors)
+		}
+	}
+	for _, entry := range entries {
+		if versions[entry.Event.Tenant].IsZero() {
+			newTenants[entry.Event.Tenant] = true
 		}
 	}
 	statements := slices.Concat(guards, []db.Statement{ensureTenants(slices.Sorted(maps.Keys(newTenants)))}, insertEvents(eventsOf(entries)))

@@ -67,7 +67,7 @@ func (f *fixture) startTerm(dead ...webhook.ID) (claimed []protocol.InFlight) {
 func (f *fixture) publication(events int) *Publication {
 	tenant, err := f.store.Config.Tenant(f.ctx(), "acme")
 	require.NoError(f.t, err)
-	p := &Publication{Tenant: tenant}
+	p := &Publication{Tenants: Tenants{tenant.ID: tenant}}
 	for range events {
 		event := &webhook.Event{Key: webhook.NewID(), Tenant: "acme", Type: "a", Data: []byte("1")}
 		p.Entries = append(p.Entries, &Entry{Event: event, Deliveries: []*webhook.Delivery{webhook.NewDelivery(event, f.endpoint)}})

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
@@ -25,19 +27,60 @@ type Tenant struct {
 	expires time.Time
 }
 
-const damagedKept = 5 * time.Second
+// Tenants has a copy of each tenant by its id.
+type Tenants map[string]*Tenant
+
+// Versions has the version of each tenant by its id.
+type Versions map[string]webhook.ID
+
+const (
+	damagedKept = 5 * time.Second
+	// tenantsLoadedAtOnce leaves connections for other calls.
+	tenantsLoadedAtOnce = 3
+)
 
 func (s *Config) cached(id string) (*Tenant, bool) {
 	tenant, ok := s.tenants.Get(id)
 	return tenant, ok && (tenant.expires.IsZero() || time.Now().Before(tenant.expires))
 }
 
-// CachedTenant returns a copy that may be out of date. Compare its Version before relying on it.
-func (s *Config) CachedTenant(ctx context.Context, id string) (*Tenant, error) {
-	if tenant, ok := s.cached(id); ok {
-		return tenant, nil
+// TenantsOf returns the events' tenants, no older than their versions. Without versions, any cached copy will do.
+func (s *Config) TenantsOf(ctx context.Context, events []*webhook.Event, versions Versions) (Tenants, error) {
+	tenants := Tenants{}
+	var missing []string
+	for _, event := range events {
+		if _, seen := tenants[event.Tenant]; seen {
+			continue
+		}
+		tenant, ok := s.cached(event.Tenant)
+		if tenants[event.Tenant] = tenant; !ok || versions != nil && tenant.Version != versions[event.Tenant] {
+			missing = append(missing, event.Tenant)
+		}
 	}
-	return s.loadTenant(ctx, id, "first")
+	if len(missing) == 0 {
+		return tenants, nil
+	}
+	loaded := make([]*Tenant, len(missing))
+	loads, ctx := errgroup.WithContext(ctx)
+	loads.SetLimit(tenantsLoadedAtOnce)
+	for i, id := range missing {
+		loads.Go(func() (err error) {
+			switch {
+			case ctx.Err() != nil:
+				err = ctx.Err()
+			case versions == nil:
+				loaded[i], err = s.loadTenant(ctx, id, "first")
+			default:
+				loaded[i], err = s.TenantAt(ctx, id, versions[id])
+			}
+			return err
+		})
+	}
+	err := loads.Wait()
+	for i, id := range missing {
+		tenants[id] = loaded[i]
+	}
+	return tenants, err
 }
 
 // TenantAt returns a copy no older than version, which the caller has just read from the database.
@@ -85,11 +128,11 @@ func (s *Config) loadTenant(ctx context.Context, id, seenVersion string) (*Tenan
 	return tenant, err
 }
 
-func versionsInto(tenants []string, versions map[string]webhook.ID) db.Statement {
+func versionsInto(tenants []string, versions Versions) db.Statement {
 	return versionsFrom(db.Bulk("SELECT t.id, t.version FROM input i JOIN tenants t ON t.id = i.id", db.Texts("id", tenants, itself)), versions)
 }
 
-func versionsFrom(s db.Statement, versions map[string]webhook.ID) db.Statement {
+func versionsFrom(s db.Statement, versions Versions) db.Statement {
 	return s.Each(func(scan db.Scanner) error {
 		var id string
 		var version webhook.ID

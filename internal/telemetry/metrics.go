@@ -33,7 +33,9 @@ var (
 	attemptsByCode = newAttemptCounters()
 
 	backlogDesc     = prometheus.NewDesc("recapito_backlog", "Unfinished deliveries in the database.", nil, nil)
-	oldestDesc      = prometheus.NewDesc("recapito_backlog_oldest_age_seconds", "How long the most overdue delivery has been due.", nil, nil)
+	oldestDesc      = prometheus.NewDesc("recapito_backlog_oldest_age_seconds", "How long ago the oldest unfinished delivery was first due.", nil, nil)
+	overdueDesc     = prometheus.NewDesc("recapito_backlog_overdue_seconds", "How long the most overdue delivery has been due.", nil, nil)
+	failingDesc     = prometheus.NewDesc("recapito_endpoints_failing", "Endpoints that are on, and whose last attempt failed.", nil, nil)
 	deadLettersDesc = prometheus.NewDesc("recapito_dead_letters", "Dead letters in the database, replayed or not.", nil, nil)
 )
 
@@ -73,6 +75,8 @@ type totalsCollector struct{ read ReadTotals }
 func (totalsCollector) Describe(out chan<- *prometheus.Desc) {
 	out <- backlogDesc
 	out <- oldestDesc
+	out <- overdueDesc
+	out <- failingDesc
 	out <- deadLettersDesc
 }
 
@@ -86,6 +90,8 @@ func (c totalsCollector) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	out <- prometheus.MustNewConstMetric(backlogDesc, prometheus.GaugeValue, float64(totals.Backlog))
-	out <- prometheus.MustNewConstMetric(oldestDesc, prometheus.GaugeValue, totals.MostOverdue.Seconds())
+	out <- prometheus.MustNewConstMetric(oldestDesc, prometheus.GaugeValue, totals.OldestAge.Seconds())
+	out <- prometheus.MustNewConstMetric(overdueDesc, prometheus.GaugeValue, totals.MostOverdue.Seconds())
+	out <- prometheus.MustNewConstMetric(failingDesc, prometheus.GaugeValue, float64(totals.FailingEndpoints))
 	out <- prometheus.MustNewConstMetric(deadLettersDesc, prometheus.GaugeValue, float64(totals.DeadLetters))
 }

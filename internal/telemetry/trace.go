@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,6 +23,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/wire"
 )
 
 const traceparent = "traceparent"
@@ -30,24 +33,18 @@ var tracer trace.Tracer
 
 // StartTracing follows the standard OTEL_* variables. Tracing is off unless they name an endpoint or the otlp exporter.
 func StartTracing(ctx context.Context) (flush func(), err error) {
-	chosen := os.Getenv("OTEL_TRACES_EXPORTER")
-	if chosen == "none" || strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") ||
-		chosen+os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT")+os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") == "" {
+	chosen, endpoint := strings.ToLower(variable("OTEL_TRACES_EXPORTER")), variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
+	if chosen == "none" || strings.EqualFold(variable("OTEL_SDK_DISABLED"), "true") || chosen+endpoint == "" {
 		return func() {}, nil
 	}
 	if chosen != "" && chosen != "otlp" {
 		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER: %q is not one of otlp none", chosen)
 	}
-	var exporter sdktrace.SpanExporter
-	if cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), os.Getenv("OTEL_EXPORTER_OTLP_PROTOCOL")) == "grpc" {
-		exporter, err = otlptracegrpc.New(ctx)
-	} else {
-		exporter, err = otlptracehttp.New(ctx)
-	}
+	exporter, err := newExporter(ctx, endpoint)
 	if err != nil {
 		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_ENDPOINT: %w", err)
 	}
-	service, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", "recapito")), resource.WithFromEnv())
+	service, err := describeService(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}
@@ -61,6 +58,40 @@ func StartTracing(ctx context.Context) (flush func(), err error) {
 	}, nil
 }
 
+// variable returns the first of names that is set.
+func variable(names ...string) (value string) {
+	for _, name := range names {
+		value = cmp.Or(value, strings.TrimSpace(os.Getenv(name)))
+	}
+	return value
+}
+
+func newExporter(ctx context.Context, endpoint string) (sdktrace.SpanExporter, error) {
+	if endpoint != "" && !strings.Contains(endpoint, "://") {
+		slog.Warn("OTEL_EXPORTER_OTLP_ENDPOINT must start with http:// or https://, or no trace will arrive")
+	}
+	// The standard's default is a local collector without TLS, and the library's is one with it.
+	var grpcOptions []otlptracegrpc.Option
+	var httpOptions []otlptracehttp.Option
+	if endpoint+variable("OTEL_EXPORTER_OTLP_TRACES_INSECURE", "OTEL_EXPORTER_OTLP_INSECURE", "OTEL_EXPORTER_OTLP_TRACES_CERTIFICATE", "OTEL_EXPORTER_OTLP_CERTIFICATE") == "" {
+		grpcOptions, httpOptions = append(grpcOptions, otlptracegrpc.WithInsecure()), append(httpOptions, otlptracehttp.WithInsecure())
+	}
+	if strings.EqualFold(variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"), "grpc") {
+		return otlptracegrpc.New(ctx, grpcOptions...)
+	}
+	return otlptracehttp.New(ctx, httpOptions...)
+}
+
+func describeService(ctx context.Context) (*resource.Resource, error) {
+	// The library reads the variable itself, and refuses a stray comma.
+	const attributes = "OTEL_RESOURCE_ATTRIBUTES"
+	pairs := slices.DeleteFunc(strings.Split(os.Getenv(attributes), ","), func(pair string) bool { return strings.TrimSpace(pair) == "" })
+	if err := os.Setenv(attributes, strings.Join(pairs, ",")); err != nil {
+		return nil, err
+	}
+	return resource.New(ctx, resource.WithAttributes(attribute.String("service.name", "recapito")), resource.WithFromEnv())
+}
+
 // ContinueTrace joins the caller's trace.
 func ContinueTrace(ctx context.Context, header http.Header) context.Context {
 	if tracer == nil {
@@ -70,12 +101,12 @@ func ContinueTrace(ctx context.Context, header http.Header) context.Context {
 }
 
 // TracePublish starts a publish's span, and notes it on the events so that their attempts can join it.
-func TracePublish(ctx context.Context, events []*webhook.Event) (end func(error)) {
+func TracePublish(ctx context.Context, tenant string, events []*webhook.Event) (end func(error)) {
 	if tracer == nil {
 		return func(error) {}
 	}
 	ctx, span := tracer.Start(ctx, "publish", trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(
-		attribute.String("recapito.tenant", events[0].Tenant), attribute.String("recapito.event.id", events[0].PublicID()),
+		attribute.String("recapito.tenant", tenant), attribute.String("recapito.event.id", events[0].PublicID()),
 		attribute.Int("recapito.events", len(events))))
 	carrier := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(ctx, carrier)
@@ -98,9 +129,16 @@ func traceAttempt(ctx context.Context, d *webhook.Delivery, outcome webhook.Outc
 	ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{traceparent: d.Event.Trace})
 	_, span := tracer.Start(ctx, "attempt", trace.WithSpanKind(trace.SpanKindClient), trace.WithTimestamp(outcome.StartedAt), trace.WithAttributes(
 		attribute.String("recapito.tenant", d.Event.Tenant), attribute.String("recapito.endpoint.id", d.EndpointID),
-		attribute.String("recapito.delivery.id", d.ID.String()), attribute.Int("recapito.attempt", d.Attempts+1),
-		attribute.Int("http.response.status_code", outcome.StatusCode)))
-	if outcome.ErrorCode != "" {
+		attribute.String("recapito.delivery.id", d.ID.String()), attribute.Int("recapito.attempt", d.Attempts+1)))
+	errorType := string(outcome.ErrorCode)
+	if outcome.StatusCode != 0 {
+		span.SetAttributes(attribute.Int("http.response.status_code", outcome.StatusCode))
+	}
+	if outcome.ErrorCode == wire.HTTPStatus { // as the conventions for HTTP have it
+		errorType = strconv.Itoa(outcome.StatusCode)
+	}
+	if errorType != "" {
+		span.SetAttributes(attribute.String("error.type", errorType))
 		span.SetStatus(codes.Error, string(outcome.ErrorCode))
 	}
 	span.End(trace.WithTimestamp(outcome.FinishedAt))

@@ -67,6 +67,14 @@ func ForbiddenField(field, format string, args ...any) error {
 	return refuse(http.StatusForbidden, "FORBIDDEN", field, format, args...)
 }
 
+// InBatch says which event of a batch a field's refusal is of.
+func InBatch(index int, err error) error {
+	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Field != "" {
+		refusal.Field = fmt.Sprintf("events[%d].%s", index, refusal.Field)
+	}
+	return err
+}
+
 // Refusals returns each refusal that err has joined, in order. It returns none if any part of err is something else.
 func Refusals(err error) (refusals []*Refusal) {
 	joined, ok := errors.AsType[interface {

@@ -1,0 +1,140 @@
+package relay
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/recapito-dev/recapito/internal/webhook"
+	"github.com/recapito-dev/recapito/wire"
+)
+
+// Schema is the SQL that makes an application's outbox table.
+//
+//go:embed schema.sql
+var Schema string
+
+const (
+	queryTimeout = 10 * time.Second
+	// batchBytes is how much data a batch may have before its last row.
+	batchBytes = 2 << 20
+)
+
+// outbox is the application's table. It holds no lock or transaction between calls, so a relay that dies or freezes holds nobody up.
+type outbox struct{ pool *pgxpool.Pool }
+
+// row is an event to publish, unless it has a fault.
+type row struct {
+	id    int64
+	event wire.NewEvent
+	fault error
+}
+
+func openOutbox(ctx context.Context, url string) (outbox, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		// The parser's own message can quote the password.
+		return outbox{}, errors.New("--from: not a PostgreSQL URL; write it like postgres://user:password@host:5432/name, with special characters percent-encoded")
+	}
+	config.PingTimeout, config.ConnConfig.ConnectTimeout = time.Second, cmp.Or(config.ConnConfig.ConnectTimeout, queryTimeout)
+	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // so it works behind a pooler too
+	config.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
+	if config.ConnConfig.ValidateConnect == nil {
+		config.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
+	}
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	return outbox{pool}, err
+}
+
+// The table grows from empty faster than its statistics do, so the planner is held to the indexes.
+const settingsSQL = `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+	set_config('enable_sort', 'off', true), set_config('jit', 'off', true)`
+
+// run sends the statements that queue adds as one transaction, in one round trip.
+func (o outbox) run(ctx context.Context, doing string, queue func(*pgx.Batch)) error {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	var batch pgx.Batch
+	batch.Queue(settingsSQL)
+	queue(&batch)
+	if err := o.pool.SendBatch(ctx, &batch).Close(); err != nil {
+		return fmt.Errorf("%s: %w", doing, err)
+	}
+	return nil
+}
+
+// Every look starts from the lowest id, since a transaction may commit long after it has drawn one.
+// What is past a limit is cut to a length that is still refused.
+const readSQL = `SELECT id, left(tenant_id, 300), left(type, 300), CASE WHEN pg_column_size(data) <= $2 THEN data::text END,
+		coalesce(left(event_id, 300), ''), coalesce(left(labels::text, 30000), 'null'), coalesce(left(ordering_key, 300), ''),
+		coalesce(nullif(left(idempotency_key, 300), ''), 'outbox:' || id || ':' || nonce), deliver_at
+	FROM (SELECT *, sum(pg_column_size(data)) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - pg_column_size(data) AS bytes_before
+		FROM recapito_outbox WHERE error IS NULL ORDER BY id LIMIT $1) oldest
+	WHERE bytes_before < $2 ORDER BY id`
+
+// read returns the oldest committed rows.
+func (o outbox) read(ctx context.Context, limit int) (rows []row, err error) {
+	err = o.run(ctx, "read the outbox", func(batch *pgx.Batch) {
+		batch.Queue(readSQL, limit, batchBytes).Query(func(found pgx.Rows) (err error) {
+			rows, err = pgx.CollectRows(found, scanRow)
+			return err
+		})
+	})
+	return rows, err
+}
+
+// scanRow finds the faults that need no server, among them all that would keep a request from being made.
+func scanRow(found pgx.CollectableRow) (r row, err error) {
+	var labels []byte
+	var deliverAt pgtype.Timestamptz
+	e := &r.event
+	if err := found.Scan(&r.id, &e.TenantID, &e.Type, (*[]byte)(&e.Data), &e.ID, &labels, &e.OrderingKey, &e.IdempotencyKey, &deliverAt); err != nil {
+		return r, err
+	}
+	e.Data, e.DeliverAt = bytes.TrimSpace(e.Data), wire.Time(deliverAt.Time)
+	switch {
+	case e.Data == nil:
+		r.fault = errors.New("data: is larger than the limit of 1 MiB; send a link to the rest")
+	case webhook.Decode(labels, &e.Labels) != nil:
+		r.fault = errors.New(`labels: must be an object of up to 20 strings, such as {"user": "42"}`)
+	case deliverAt.InfinityModifier != pgtype.Finite:
+		r.fault = errors.New("deliver_at: must be a finite time")
+	default:
+		_, r.fault = webhook.NewEvent(e.TenantID, *e)
+		r.fault = cmp.Or(webhook.CheckTenant("tenant_id", e.TenantID), r.fault)
+	}
+	return r, nil
+}
+
+// settle deletes the rows that were accepted and marks those with a fault. It returns how many of them were still there.
+func (o outbox) settle(ctx context.Context, rows []row) (settled int, err error) {
+	var accepted, refused []int64
+	var reasons []string
+	for _, r := range rows {
+		if r.fault == nil {
+			accepted = append(accepted, r.id)
+		} else {
+			refused, reasons = append(refused, r.id), append(reasons, r.fault.Error())
+		}
+	}
+	count := func(tag pgconn.CommandTag) error {
+		settled += int(tag.RowsAffected())
+		return nil
+	}
+	err = o.run(ctx, "change the outbox", func(batch *pgx.Batch) {
+		// If a crash undoes this, the rows are only published again under the same keys.
+		batch.Queue("SELECT set_config('synchronous_commit', 'off', true)")
+		batch.Queue("DELETE FROM recapito_outbox WHERE id = ANY($1)", accepted).Exec(count)
+		batch.Queue("UPDATE recapito_outbox SET error = ($2::text[])[array_position($1::bigint[], id)] WHERE id = ANY($1::bigint[])", refused, reasons).Exec(count)
+	})
+	return settled, err
+}

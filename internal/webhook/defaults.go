@@ -1,0 +1,90 @@
+package webhook
+
+import (
+	"errors"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/recapito-dev/recapito/internal/webhook/signing"
+	"github.com/recapito-dev/recapito/wire"
+)
+
+// Defaults are the operator's settings for each new endpoint that does not give them.
+type Defaults struct {
+	fields EndpointPatch
+	// Settings are the same, as an endpoint would have them.
+	Settings wire.EndpointSettings
+}
+
+// ParseDefaults reads a JSON object of an endpoint's settings, and checks it as an endpoint's would be.
+func ParseDefaults(text []byte, checkURL URLCheck) (d Defaults, err error) {
+	if err := Decode(text, &d.fields); err != nil {
+		return d, err
+	}
+	for _, name := range []string{"id", "kind", "url", "secret", "tenantId"} {
+		if d.fields[name] != nil {
+			return d, Invalid(name, "is each endpoint's own; leave it out")
+		}
+	}
+	if err := Decode(text, new(wire.EndpointInput)); err != nil { // an endpoint would pass over a read-only field
+		return d, err
+	}
+	sample, err := NewEndpoint("", d.Under(EndpointPatch{"url": jsontext.Value(`"https://sample.invalid"`)}), func(field string, target *url.URL) error {
+		if field == "url" {
+			return nil
+		}
+		return checkURL(field, target)
+	})
+	if err != nil {
+		return d, err
+	}
+	if len(secretUses(sample.Settings)) > 0 {
+		return d, errors.New("cannot refer to a named secret, since each tenant has its own")
+	}
+	d.Settings = sample.AsSet()
+	d.Settings.URL = ""
+	return d, nil
+}
+
+// Under returns patch with each default that it neither names nor rules out.
+func (d Defaults) Under(patch EndpointPatch) EndpointPatch {
+	merged := EndpointPatch{}
+	maps.Copy(merged, d.fields)
+	drop := func(names ...string) {
+		maps.DeleteFunc(merged, func(name string, _ jsontext.Value) bool { return slices.Contains(names, name) })
+	}
+	if patch["retryDelaysMs"] != nil || patch["retryOnFailure"] != nil {
+		drop("retryDelaysMs", "retryOnFailure", "retryCount")
+	}
+	if patch.chooses("kind", wire.KindPoll) {
+		drop("method", "auth", "tls", "successStatuses", "rateLimit", "circuitBreaker")
+	}
+	if patch["profile"] != nil && !patch.chooses("profile", "standard", "svix") || patch.hasHMACSecret() {
+		drop("signing")
+	}
+	if target, err := url.Parse(patch.text("url")); err == nil && target.User != nil {
+		drop("auth")
+	}
+	maps.Copy(merged, patch)
+	return merged
+}
+
+// text is empty for a field that is not a string, which NewEndpoint then refuses.
+func (p EndpointPatch) text(field string) (text string) {
+	_ = Decode(p[field], &text)
+	return strings.TrimSpace(text)
+}
+
+func (p EndpointPatch) chooses(field string, choices ...string) bool {
+	_, err := Choose(field, p.text(field), choices...)
+	return err == nil
+}
+
+func (p EndpointPatch) hasHMACSecret() bool {
+	key := signing.Key{Secret: p.text("secret"), Ed25519: true}
+	return key.Secret != "" && key.Public() == ""
+}
