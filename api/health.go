@@ -26,8 +26,8 @@ type probes struct {
 
 func (p probes) routes() []route {
 	return []route{
-		{get, "/healthz", access{}, 200, "Check that the process runs", handle(func(*call, none) (wire.Health, error) { return wire.Health{Status: "ok"}, nil })},
-		{get, "/readyz", access{}, 200, "Check that it can accept events", handle(p.ready)},
+		{"getHealth", get, "/healthz", access{}, 200, "Check that the process runs", handle(func(*call, none) (wire.Health, error) { return wire.Health{Status: "ok"}, nil })},
+		{"getReadiness", get, "/readyz", access{}, 200, "Check that it can accept events", handle(p.ready)},
 	}
 }
 

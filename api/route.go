@@ -18,7 +18,8 @@ import (
 
 // route is one call of the API. The router, the key check and the OpenAPI file all read it.
 type route struct {
-	method, path string
+	// name is its operation id, from which generated clients name their methods.
+	name, method, path string
 	access
 	status  int
 	summary string
@@ -113,9 +114,9 @@ func readInput[In any](c *call, in *In) (release func(), err error) {
 	return release, body.check("tenantId", cmp.Or(c.tenant, c.id))
 }
 
-// plain is the handler of a route that does not speak JSON.
+// plain is the handler of a route that answers with text.
 func plain(h http.Handler) handler {
-	return handler{input: reflect.TypeFor[none](), out: reflect.TypeFor[none](), serve: func(c *call) error {
+	return handler{input: reflect.TypeFor[none](), out: reflect.TypeFor[string](), serve: func(c *call) error {
 		h.ServeHTTP(c.Response(), c.Request())
 		return nil
 	}}

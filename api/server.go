@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/danielgtaylor/huma/v2"
 	"github.com/labstack/echo/v4"
 	"github.com/labstack/echo/v4/middleware"
 
@@ -25,6 +24,7 @@ type Server struct {
 	service *service.Service
 	bodies  *bodyGates
 	monitor *monitor
+	metrics http.Handler
 	echo    *echo.Echo
 }
 
@@ -32,13 +32,12 @@ type Server struct {
 func New(svc *service.Service, db *store.Store, q *queue.Queue, portal console.Portal) *Server {
 	s := &Server{
 		probes: probes{db: db, queue: q, stall: svc.Stall}, service: svc, bodies: newBodyGates(svc),
-		monitor: newMonitor(svc, q), echo: newEcho(),
+		monitor: newMonitor(svc, q), metrics: telemetry.Metrics(db.RunQueue.Totals), echo: newEcho(),
 	}
-	routes := s.routes()
-	for _, r := range routes {
+	for _, r := range s.routes() {
 		s.echo.Add(r.method, r.path, s.guard(r))
 	}
-	file := sync.OnceValue(func() *huma.OpenAPI { return describe(routes) })
+	file := sync.OnceValue(OpenAPI)
 	s.echo.GET("/openapi.json", func(c echo.Context) error { return c.JSON(http.StatusOK, file()) })
 	pages := echo.WrapHandler(console.New(svc, file, portal))
 	for _, path := range []string{"/", "/docs", "/docs/", "/console", "/console/*", "/portal/*"} {

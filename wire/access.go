@@ -34,7 +34,7 @@ type Key struct {
 	EndpointID string  `json:"endpointId,omitzero" doc:"Only for webhooks:poll."`
 	Key        string  `json:"key,omitzero" doc:"Only in the answer that creates it."`
 	CreatedAt  Time    `json:"createdAt"`
-	ExpiresAt  Time    `json:"expiresAt" doc:"Only a portal link expires."`
+	ExpiresAt  Time    `json:"expiresAt" nullable:"true" doc:"Only a portal link expires."`
 }
 
 // Tenant is a tenant that has something stored.

@@ -75,19 +75,19 @@ type Delivery struct {
 	EndpointDeleted bool              `json:"endpointDeleted"`
 	Labels          map[string]string `json:"labels"`
 	ReplayOf        *string           `json:"replayOf"`
-	ReplayedAt      Time              `json:"replayedAt"`
+	ReplayedAt      Time              `json:"replayedAt" nullable:"true"`
 	ReplayedAs      *string           `json:"replayedAs" doc:"The id of its latest replay."`
-	Resolution      *Resolution       `json:"resolution" doc:"Why it needs no attention: replayed, dismissed, or recalled with its event."`
+	Resolution      *Resolution       `json:"resolution" doc:"Why it needs no attention."`
 	Profile         string            `json:"profile" doc:"The endpoint's when the delivery was created."`
 	Payload         json.RawMessage   `json:"payload" doc:"The body that is sent; null once its event is erased."`
-	Status          Status            `json:"status" enum:"pending,retrying,succeeded,dead_letter,cancelled"`
-	WaitingFor      *Wait             `json:"waitingFor" doc:"Why a due delivery has not gone: concurrency, rate_limit, throttled, ordering, circuit, endpoint_off, paused or poll."`
+	Status          Status            `json:"status"`
+	WaitingFor      *Wait             `json:"waitingFor" doc:"Why a due delivery has not gone."`
 	InFlight        bool              `json:"inFlight" doc:"An attempt is under way. After a cancel, it may still succeed."`
 	Attempt         int               `json:"attempt" doc:"Attempts made so far."`
 	Result
 	CreatedAt     Time      `json:"createdAt"`
-	DeliveredAt   Time      `json:"deliveredAt" doc:"The time of the last attempt, successful or not."`
-	NextAttemptAt Time      `json:"nextAttemptAt"`
+	DeliveredAt   Time      `json:"deliveredAt" nullable:"true" doc:"The time of the last attempt, successful or not."`
+	NextAttemptAt Time      `json:"nextAttemptAt" nullable:"true"`
 	Attempts      []Attempt `json:"attempts,omitzero" doc:"Oldest first. Only when one delivery is read."`
 }
 
@@ -97,7 +97,7 @@ type Result struct {
 	ResponseBody *string    `json:"responseBody" doc:"Cut to 4 KiB of valid text."`
 	ResponseCut  bool       `json:"responseCut" doc:"The response was longer than responseBody."`
 	Location     *string    `json:"location" doc:"Where a 3xx answer pointed."`
-	ErrorCode    *ErrorCode `json:"errorCode" doc:"HTTP_STATUS, TIMEOUT, DNS, NETWORK, TLS, AUTH_FAILED, BLOCKED_URL, EXPIRED or INTERNAL."`
+	ErrorCode    *ErrorCode `json:"errorCode"`
 	ErrorMessage *string    `json:"errorMessage"`
 }
 

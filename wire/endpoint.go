@@ -8,7 +8,7 @@ const Mask = "********"
 // EndpointSettings are the parts of an endpoint that its owner chooses. An unset one has its default.
 type EndpointSettings struct {
 	Kind              string            `json:"kind,omitzero" enum:"http,poll" doc:"A poll endpoint has no url: its receiver asks for its webhooks. Only at creation."`
-	URL               string            `json:"url,omitzero" doc:"Required, unless kind is poll. user:pass@ becomes Basic auth. Its path and query may hold {{secret.NAME}}."`
+	URL               string            `json:"url,omitzero" doc:"Where its webhooks go; a poll endpoint has none. user:pass@ becomes Basic auth. Its path and query may hold {{secret.NAME}}."`
 	Events            []string          `json:"events,omitzero" doc:"Types, or patterns such as email.*; by default [\"*\"]."`
 	Description       *string           `json:"description,omitzero"`
 	IsActive          *bool             `json:"isActive,omitzero" doc:"While false, new events pass it by and unfinished deliveries wait."`
@@ -107,14 +107,14 @@ type Endpoint struct {
 // EndpointState is the read-only part of an endpoint.
 type EndpointState struct {
 	TenantID                string   `json:"tenantId"`
-	State                   State    `json:"state" enum:"healthy,failing,off" doc:"failing: it is on, and its last attempt failed."`
+	State                   State    `json:"state" doc:"failing: it is on, and its last attempt failed."`
 	PublicKey               *string  `json:"publicKey" doc:"What verifies its ed25519 signatures."`
 	DisabledReason          *string  `json:"disabledReason" doc:"Why Recapito switched it off."`
-	PreviousSecretExpiresAt Time     `json:"previousSecretExpiresAt" doc:"Until then, the secret before the last rotation signs too."`
+	PreviousSecretExpiresAt Time     `json:"previousSecretExpiresAt" nullable:"true" doc:"Until then, the secret before the last rotation signs too."`
 	Backlog                 int      `json:"backlog" doc:"Unfinished deliveries."`
 	SuccessRate             *float64 `json:"successRate" doc:"0 to 1, over the last 50 attempts; null before the first."`
-	LastSuccessAt           Time     `json:"lastSuccessAt"`
-	FailingSince            Time     `json:"failingSince" doc:"Every attempt since then has failed."`
+	LastSuccessAt           Time     `json:"lastSuccessAt" nullable:"true"`
+	FailingSince            Time     `json:"failingSince" nullable:"true" doc:"Every attempt since then has failed."`
 	FilterErrors            int64    `json:"filterErrors" doc:"Events for which the filter could not be evaluated."`
 	LastFilterError         *string  `json:"lastFilterError"`
 	Warnings                []string `json:"warnings,omitzero" doc:"Patterns that match no type of the catalogue. Not in lists."`
@@ -138,7 +138,7 @@ var States = []State{Healthy, Failing, Off}
 // EndpointQuery filters the list of endpoints.
 type EndpointQuery struct {
 	PageQuery
-	State State `query:"state" doc:"healthy, failing or off."`
+	State State `query:"state"`
 }
 
 // Rotation asks for a new signing secret.

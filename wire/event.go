@@ -45,8 +45,8 @@ type Event struct {
 	TenantID   string        `json:"tenantId"`
 	IsTest     bool          `json:"isTest" doc:"It was sent to one endpoint, as a test."`
 	CreatedAt  Time          `json:"createdAt"`
-	RecalledAt Time          `json:"recalledAt" doc:"Since then it is never sent again."`
-	ErasedAt   Time          `json:"erasedAt" doc:"Since then its data is null, and it has no labels."`
+	RecalledAt Time          `json:"recalledAt" nullable:"true" doc:"Since then it is never sent again."`
+	ErasedAt   Time          `json:"erasedAt" nullable:"true" doc:"Since then its data is null, and it has no labels."`
 	Deliveries []DeliveryRef `json:"deliveries,omitzero" doc:"Only when one event is read."`
 	Skipped    []Skip        `json:"skipped,omitzero" doc:"The endpoints that it passed by when it was published. Only when one event is read."`
 }
@@ -66,7 +66,7 @@ const (
 type Skip struct {
 	EndpointID      string     `json:"endpointId"`
 	EndpointDeleted bool       `json:"endpointDeleted,omitzero" doc:"It has been deleted since."`
-	Reason          SkipReason `json:"reason" enum:"type,endpoint_off,filter,filter_error"`
+	Reason          SkipReason `json:"reason"`
 }
 
 // EventQuery filters the list of events.

@@ -68,8 +68,8 @@ const (
 // Job is bulk work that goes on in the background.
 type Job struct {
 	ID        string    `json:"id"`
-	Kind      JobKind   `json:"kind" enum:"retry,replay,cancel,dismiss,recover,run,backfill,recall,erase_events,erase" doc:"erase is that of a tenant."`
-	Status    JobStatus `json:"status" enum:"unconfirmed,running,completed,cancelled" doc:"unconfirmed is only for jobs made in the console."`
+	Kind      JobKind   `json:"kind" doc:"erase is that of a tenant."`
+	Status    JobStatus `json:"status" doc:"unconfirmed is only for jobs made in the console."`
 	Count     int       `json:"count" doc:"Rows to work on. Exact once the job is completed."`
 	Done      int       `json:"done" doc:"Rows worked on so far."`
 	CreatedAt Time      `json:"createdAt"`

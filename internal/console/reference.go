@@ -18,8 +18,8 @@ type referencePage struct {
 }
 
 type referenceTopic struct {
-	Name  string
-	Calls []referenceCall
+	Name, About string
+	Calls       []referenceCall
 }
 
 type referenceCall struct {
@@ -27,11 +27,15 @@ type referenceCall struct {
 	Params       []referenceField
 	Body, Answer referenceType
 	Status       string
+	// Request is a command that can be pasted, and Response is what it gets.
+	Request, Response string
 }
 
 type referenceSchema struct {
-	Name   string
+	Name string
+	// Fields is empty for a schema that is a choice, which OneOf then has.
 	Fields []referenceField
+	OneOf  []referenceType
 }
 
 type referenceField struct {
@@ -51,12 +55,12 @@ func (c *console) reference(v *visit) error {
 		item := file.Paths[name]
 		for _, op := range []*huma.Operation{item.Post, item.Get, item.Put, item.Patch, item.Delete} {
 			if op != nil {
-				calls[op.Tags[0]] = append(calls[op.Tags[0]], describeCall(op))
+				calls[op.Tags[0]] = append(calls[op.Tags[0]], describeCall(op, c.service.PublicURL()))
 			}
 		}
 	}
 	for _, tag := range file.Tags {
-		page.Topics = append(page.Topics, referenceTopic{tag.Name, calls[tag.Name]})
+		page.Topics = append(page.Topics, referenceTopic{tag.Name, tag.Description, calls[tag.Name]})
 	}
 	schemas := file.Components.Schemas.Map()
 	for _, name := range slices.Sorted(maps.Keys(schemas)) {
@@ -65,18 +69,17 @@ func (c *console) reference(v *visit) error {
 	return v.render(http.StatusOK, "reference", "API reference", page)
 }
 
-func describeCall(op *huma.Operation) referenceCall {
-	typeIn := func(content map[string]*huma.MediaType) referenceType {
-		if media := content["application/json"]; media != nil {
-			return describeType(media.Schema)
-		}
-		return referenceType{}
-	}
+func describeCall(op *huma.Operation, server string) referenceCall {
 	call := referenceCall{Operation: op, Status: slices.Min(slices.Collect(maps.Keys(op.Responses)))}
-	call.Answer = typeIn(op.Responses[call.Status].Content)
-	if op.RequestBody != nil {
-		call.Body = typeIn(op.RequestBody.Content)
+	for _, media := range op.Responses[call.Status].Content {
+		call.Answer, call.Response = describeType(media.Schema), exampleText(media.Example)
 	}
+	body := ""
+	if op.RequestBody != nil {
+		media := op.RequestBody.Content["application/json"]
+		call.Body, body = describeType(media.Schema), exampleText(media.Example)
+	}
+	call.Request = curlCommand(op, server, body)
 	for _, p := range op.Parameters {
 		if p.In != "path" {
 			call.Params = append(call.Params, referenceField{Name: p.Name, Note: p.In, About: p.Description, Type: describeType(p.Schema)})
@@ -87,11 +90,22 @@ func describeCall(op *huma.Operation) referenceCall {
 
 func describeSchema(name string, schema *huma.Schema) referenceSchema {
 	described := referenceSchema{Name: name}
+	for _, choice := range schema.OneOf {
+		described.OneOf = append(described.OneOf, describeType(choice))
+	}
+	for _, value := range schema.Enum {
+		described.OneOf = append(described.OneOf, referenceType{Words: fmt.Sprint(value)})
+	}
 	for _, property := range slices.Sorted(maps.Keys(schema.Properties)) {
 		field := referenceField{Name: property, About: schema.Properties[property].Description, Type: describeType(schema.Properties[property])}
+		var notes []string
 		if !slices.Contains(schema.Required, property) {
-			field.Note = "optional"
+			notes = append(notes, "optional")
 		}
+		if p := schema.Properties[property]; p.Nullable || len(p.AnyOf) > 0 {
+			notes = append(notes, "may be null")
+		}
+		field.Note = strings.Join(notes, ", ")
 		described.Fields = append(described.Fields, field)
 	}
 	return described

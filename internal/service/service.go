@@ -72,6 +72,9 @@ func New(db *store.Store, coordinator Coordinator, settings Settings) *Service {
 // Stall says why due deliveries are standing still. It is empty while they move.
 func (s *Service) Stall() string { return s.stall() }
 
+// PublicURL is where callers reach the API, without a slash at its end.
+func (s *Service) PublicURL() string { return s.settings.PublicURL }
+
 // SetPaused holds every attempt until it is called again, whatever restarts meanwhile.
 func (s *Service) SetPaused(ctx context.Context, paused bool) error {
 	return s.db.RunQueue.SetPaused(ctx, paused)

@@ -61,7 +61,7 @@ func (d Defaults) Under(patch EndpointPatch) EndpointPatch {
 		drop("retryDelaysMs", "retryOnFailure", "retryCount")
 	}
 	if patch.chooses("kind", wire.KindPoll) {
-		drop("method", "auth", "tls", "successStatuses", "rateLimit", "circuitBreaker")
+		drop(NotForPolls...)
 	}
 	if patch["profile"] != nil && !patch.chooses("profile", "standard", "svix") || patch.hasHMACSecret() {
 		drop("signing")

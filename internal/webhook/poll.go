@@ -43,6 +43,9 @@ func checkPolled(s *wire.EndpointSettings) error {
 	return nil
 }
 
+// NotForPolls names the settings of requests, of which a poll endpoint is sent none.
+var NotForPolls = []string{"method", "auth", "tls", "successStatuses", "rateLimit", "circuitBreaker"}
+
 func errNotForPolls(field string) error {
 	return Invalid(field, "is not for a poll endpoint, which is sent no requests; leave it out")
 }
