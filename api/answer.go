@@ -2,9 +2,9 @@ package api
 
 import (
 	stdjson "encoding/json"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/labstack/echo/v4"
 
 	"github.com/recapito-dev/recapito/internal/webhook"

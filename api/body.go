@@ -2,14 +2,13 @@ package api
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"io"
 	"net/http"
 	"os"
 	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"

@@ -2,10 +2,9 @@ package api
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"strconv"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/telemetry"

@@ -2,10 +2,9 @@ package api
 
 import (
 	"context"
+	"encoding/json/v2"
 	"fmt"
 	"reflect"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/recapito-dev/recapito/internal/service"
 	"github.com/recapito-dev/recapito/internal/webhook"

@@ -31,7 +31,7 @@ type Server struct {
 // New returns the whole API.
 func New(svc *service.Service, db *store.Store, q *queue.Queue, portal console.Portal) *Server {
 	s := &Server{
-		probes: probes{db: db, queue: q, stall: svc.Stall}, service: svc, bodies: newBodyGates(svc),
+		db: db, queue: q, stall: svc.Stall, service: svc, bodies: newBodyGates(svc),
 		monitor: newMonitor(svc, q), metrics: telemetry.Metrics(db.RunQueue.Totals), echo: newEcho(),
 	}
 	for _, r := range s.routes() {

@@ -28,14 +28,14 @@ type scenario struct {
 }
 
 var scenarios = []scenario{
-	{name: "single", load: load{events: 30_000}},
-	{name: "spread", load: load{events: 30_000, tenants: 1000}},
-	{name: "fanout", load: load{events: 3000, fanout: 10}},
-	{name: "batch", load: load{events: 30_000, batch: 100, connections: 4}},
-	{name: "large", load: load{events: 3000, size: 64 << 10}},
-	{name: "slow", load: load{events: 20_000}, delay: 100 * time.Millisecond, inFlight: 1000},
-	{name: "latency", load: load{events: 1000, rate: 100}},
-	{name: "neighbour", load: load{events: 500, rate: 100}, inFlight: 1000, noise: 2000},
+	{name: "single", events: 30_000},
+	{name: "spread", events: 30_000, tenants: 1000},
+	{name: "fanout", events: 3000, fanout: 10},
+	{name: "batch", events: 30_000, batch: 100, connections: 4},
+	{name: "large", events: 3000, size: 64 << 10},
+	{name: "slow", events: 20_000, delay: 100 * time.Millisecond, inFlight: 1000},
+	{name: "latency", events: 1000, rate: 100},
+	{name: "neighbour", events: 500, rate: 100, inFlight: 1000, noise: 2000},
 }
 
 func besideBullMQ() {

@@ -58,7 +58,7 @@ func (r *rig) api(tenant string) *client.Client {
 
 // endpoint creates one that wants the load's events. Settings are JSON members.
 func (r *rig) endpoint(tenant, url string, settings ...string) wire.Endpoint {
-	in := wire.EndpointInput{EndpointSettings: wire.EndpointSettings{URL: url, Events: []string{"bench.*"}}}
+	in := wire.EndpointInput{URL: url, Events: []string{"bench.*"}}
 	check(json.Unmarshal(fmt.Appendf(nil, "{%s}", strings.Join(settings, ",")), &in))
 	return must(r.api(tenant).CreateEndpoint(ctx, in))
 }

@@ -133,7 +133,7 @@ func TestTheLogsFiltersAndPages(t *testing.T) {
 	page = decode[wire.Page[wire.Delivery]](tn.call("GET", "/webhooks/endpoints/"+good.ID+"/deliveries?limit=10&cursor="+*page.NextCursor, "").is(200))
 	require.Len(t, page.Data, 10)
 	require.Nil(t, page.NextCursor)
-	require.Equal(t, idsOf(everything), idsOf(all(t, tn.Deliveries(t.Context(), wire.DeliveryQuery{PageQuery: wire.PageQuery{Limit: 7}}))))
+	require.Equal(t, idsOf(everything), idsOf(all(t, tn.Deliveries(t.Context(), wire.DeliveryQuery{Limit: 7}))))
 
 	admin := tn.as(stack.AdminKey, "*")
 	require.Len(t, admin.log(wire.DeliveryQuery{Labels: []string{label}, Status: wire.DeadLetter}), 11)

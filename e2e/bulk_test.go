@@ -111,7 +111,7 @@ func TestSuccessesAreListedAmongBacklogs(t *testing.T) {
 		return len(want) == 84
 	})
 	for _, limit := range []int{1, 2, 7, 200} {
-		query := wire.DeliveryQuery{PageQuery: wire.PageQuery{Limit: limit}, Status: wire.Succeeded}
+		query := wire.DeliveryQuery{Limit: limit, Status: wire.Succeeded}
 		require.Equal(t, idsOf(want), idsOf(all(t, tn.Deliveries(t.Context(), query))))
 		ofOne := idsOf(slices.DeleteFunc(slices.Clone(want), func(d wire.Delivery) bool { return d.Event != "t4" }))
 		query.Event = "t4"

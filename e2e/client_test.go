@@ -35,7 +35,7 @@ func TestTheClientRepeatsOnlyWhatIsSafe(t *testing.T) {
 	must(flaky.PublishBatch(t.Context(), []wire.NewEvent{event, event}))(t)
 	require.Len(t, all(t, flaky.Events(t.Context())), 3)
 
-	endpoint := must(flaky.CreateEndpoint(t.Context(), wire.EndpointInput{EndpointSettings: wire.EndpointSettings{URL: unusedURL}}))(t)
+	endpoint := must(flaky.CreateEndpoint(t.Context(), wire.EndpointInput{URL: unusedURL}))(t)
 	require.NotEmpty(t, endpoint.Secret)
 	require.Len(t, all(t, tn.Endpoints(t.Context())), 1)
 

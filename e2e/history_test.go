@@ -67,7 +67,7 @@ func TestTheListOfEventsHasFilters(t *testing.T) {
 	} {
 		require.Len(t, decode[wire.Page[wire.Event]](tn.call("GET", "/webhooks/events?limit=200&"+query, "").is(200)).Data, want, query)
 	}
-	require.Len(t, all(t, tn.FindEvents(t.Context(), wire.EventQuery{Labels: []string{"half:0"}, PageQuery: wire.PageQuery{Limit: 4}})), 15)
+	require.Len(t, all(t, tn.FindEvents(t.Context(), wire.EventQuery{Labels: []string{"half:0"}, Limit: 4})), 15)
 	tn.call("GET", "/webhooks/events?type=order.*", "").refuses(400, "type")
 }
 

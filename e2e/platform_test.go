@@ -79,7 +79,7 @@ func TestEndpointDefaults(t *testing.T) {
 	require.Equal(t, defaults, settings(plain))
 	tn.ends(tn.send(), wire.Succeeded)
 	require.Equal(t, "shop", s.got()[0].Header.Get("X-Sender"))
-	require.Equal(t, defaults, settings(must(tn.CreateEndpoint(t.Context(), wire.EndpointInput{EndpointSettings: wire.EndpointSettings{URL: s.URL}}))(t)))
+	require.Equal(t, defaults, settings(must(tn.CreateEndpoint(t.Context(), wire.EndpointInput{URL: s.URL}))(t)))
 	require.Equal(t, "fire hmac[] 0 1", settings(tn.endpoint(s.URL, profile("fire"), `"retryOnFailure":false,"rateLimit":null`)))
 	require.Equal(t, "standard hmac[7000] 0 1", settings(tn.endpoint("", `"kind":"Poll","secret":"`+webhook.NewSecret()+`"`)))
 

@@ -72,7 +72,7 @@ func TestRecallInAllTenants(t *testing.T) {
 	reached.ends(reached.send(`"id":"`+id+`"`), wire.Succeeded)
 	require.JSONEq(t, `[{"tenantId":"`+reached.Tenant+`","deliveredTo":["orders"],"inFlightTo":[]}]`,
 		gjson.Get(everyone.call("POST", "/webhooks/events/"+id+"/recall", "").body, "tenants").Raw)
-	listed := all(t, everyone.FindEvents(t.Context(), wire.EventQuery{Type: first.Tenant, PageQuery: wire.PageQuery{Limit: 1}}))
+	listed := all(t, everyone.FindEvents(t.Context(), wire.EventQuery{Type: first.Tenant, Limit: 1}))
 	require.Equal(t, []string{second.Tenant, first.Tenant}, []string{listed[0].TenantID, listed[1].TenantID})
 	everyone.call("POST", "/webhooks/events/recall", `{"dryRun":true,"label":[]}`).refuses(400, "empty")
 	require.Equal(t, 2, everyone.finish(everyone.RecallAll(t.Context(), wire.EventSelection{Type: strings.ToLower(first.Tenant)})).Done)

@@ -45,7 +45,7 @@ type tenant struct {
 }
 
 func (d *deployment) tenant(t *testing.T) *tenant {
-	return &tenant{t: t, Client: client.Client{URL: d.URL, Key: stack.AdminKey, Tenant: "tenant-" + rand.Text()[:8], Attempts: 1}}
+	return &tenant{t: t, URL: d.URL, Key: stack.AdminKey, Tenant: "tenant-" + rand.Text()[:8], Attempts: 1}
 }
 
 // begin starts a parallel test with a new tenant of the shared deployment.

@@ -195,7 +195,7 @@ func (m *Mirror) refresh(ctx context.Context, deliveries []webhook.ID) error {
 }
 
 func (m *Mirror) enqueue(ctx context.Context, id webhook.ID) error {
-	return m.queue.enqueue(ctx, failedType, protocol.Task{ID: id, Attempts: []protocol.TaskAttempt{{AttemptID: protocol.AttemptID{Delivery: id}}}})
+	return m.queue.enqueue(ctx, failedType, protocol.Task{ID: id, Attempts: []protocol.TaskAttempt{{Delivery: id}}})
 }
 
 // placeUnworked is for a pause, when no worker moves a task to its tab. asynq lets a task be archived from outside,

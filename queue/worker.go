@@ -2,11 +2,11 @@ package queue
 
 import (
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/hibiken/asynq"
 
 	"github.com/recapito-dev/recapito/internal/loop"

@@ -24,7 +24,7 @@ func TestRunLeavesNoGoroutineBehind(t *testing.T) {
 	defer receiver.Close()
 
 	config := Config{
-		Listen: stack.FreeAddress(), Storage: Storage{DataDir: t.TempDir()}, AdminKey: stack.AdminKey, Dev: true,
+		Listen: stack.FreeAddress(), DataDir: t.TempDir(), AdminKey: stack.AdminKey, Dev: true,
 		Concurrency: 10, LogLevel: "info", LogFormat: "text",
 	}
 	ended := make(chan error)
@@ -33,7 +33,7 @@ func TestRunLeavesNoGoroutineBehind(t *testing.T) {
 	api := client.Client{URL: "http://" + config.Listen, Key: config.AdminKey, Tenant: "acme", HTTPClient: receiver.Client(), Attempts: 20}
 	_, err := api.PutSecret(ctx, "A", "the client repeats this until the server is up")
 	require.NoError(t, err)
-	endpoint, err := api.CreateEndpoint(ctx, wire.EndpointInput{EndpointSettings: wire.EndpointSettings{URL: receiver.URL}})
+	endpoint, err := api.CreateEndpoint(ctx, wire.EndpointInput{URL: receiver.URL})
 	require.NoError(t, err)
 	_, err = api.TestEndpoint(t.Context(), endpoint.ID)
 	require.NoError(t, err)

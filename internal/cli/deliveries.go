@@ -72,7 +72,7 @@ func (f commonFilter) labels() (labels []string) {
 
 func (f logFilter) query() wire.DeliveryQuery {
 	return wire.DeliveryQuery{
-		PageQuery: wire.PageQuery{Limit: maxPage}, Status: wire.Status(f.Status), Event: f.Event, EndpointID: f.Endpoint, EventID: f.EventID,
+		Limit: maxPage, Status: wire.Status(f.Status), Event: f.Event, EndpointID: f.Endpoint, EventID: f.EventID,
 		ErrorCode: wire.ErrorCode(f.ErrorCode), Labels: f.labels(), Since: wire.Time(f.Since), Until: wire.Time(f.Until), Unresolved: f.Unresolved,
 	}
 }

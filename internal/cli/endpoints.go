@@ -152,7 +152,7 @@ func (c *listEndpoints) Run(s *Session) error {
 	if c.State != "" {
 		none = "No endpoints match."
 	}
-	return list(s, s.api.FindEndpoints(s.ctx, wire.EndpointQuery{PageQuery: wire.PageQuery{Limit: maxPage}, State: wire.State(c.State)}), 0, none,
+	return list(s, s.api.FindEndpoints(s.ctx, wire.EndpointQuery{Limit: maxPage, State: wire.State(c.State)}), 0, none,
 		[]string{"ID", "TENANT", "STATE", "URL", "EVENTS", "BACKLOG", "SUCCESS"},
 		func(e wire.Endpoint) []string {
 			return []string{e.ID, e.TenantID, string(e.State), cmp.Or(e.URL, "(polled)"), strings.Join(e.Events, ","), strconv.Itoa(e.Backlog), successRate(e)}
@@ -160,7 +160,7 @@ func (c *listEndpoints) Run(s *Session) error {
 }
 
 func (c *createEndpoint) Run(s *Session) error {
-	in := wire.EndpointInput{ID: c.ID, EndpointSettings: wire.EndpointSettings{URL: c.Target}}
+	in := wire.EndpointInput{ID: c.ID, URL: c.Target}
 	if c.Poll {
 		in.Kind = wire.KindPoll
 	}

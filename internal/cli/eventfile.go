@@ -40,7 +40,7 @@ func lines(source io.Reader, salt string) iter.Seq2[line, error] {
 	return func(yield func(line, error) bool) {
 		scanner := bufio.NewScanner(asText(source))
 		scanner.Buffer(nil, maxLineBytes)
-		l := line{position: position{number: 1, digest: sha256.Sum256([]byte(salt))}}
+		l := line{number: 1, digest: sha256.Sum256([]byte(salt))}
 		for ; scanner.Scan(); l.number++ {
 			if l.text = bytes.TrimSpace(scanner.Bytes()); len(l.text) == 0 {
 				continue

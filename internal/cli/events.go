@@ -73,7 +73,7 @@ func (c *showEvent) Run(s *Session) error {
 	event, err := s.api.Event(s.ctx, c.ID)
 	outcomes := map[string]string{}
 	if err == nil && !s.json {
-		for d, err := range s.api.Deliveries(s.ctx, wire.DeliveryQuery{PageQuery: wire.PageQuery{Limit: maxPage}, EventID: event.ID}) {
+		for d, err := range s.api.Deliveries(s.ctx, wire.DeliveryQuery{Limit: maxPage, EventID: event.ID}) {
 			if err != nil {
 				return err
 			}

@@ -63,14 +63,14 @@ func (c *console) showEndpoint(v *visit, page endpointPage, fault error) (err er
 	}
 	page.Rotation, page.Backfill = cmp.Or(page.Rotation, rotationForm()), cmp.Or(page.Backfill, backfillForm())
 	page.Warnings, page.DryRunProblem = catalogue.Warnings(page.Events), strings.Join(dryRun.Problems, " ")
-	recent, err := c.service.Deliveries(v.ctx(), v.Tenant, wire.DeliveryQuery{EndpointID: id, PageQuery: wire.PageQuery{Limit: recentDeliveries}})
+	recent, err := c.service.Deliveries(v.ctx(), v.Tenant, wire.DeliveryQuery{EndpointID: id, Limit: recentDeliveries})
 	if err != nil {
 		return err
 	}
 	if page.DeadLetters, err = c.service.CountDeliveries(v.ctx(), v.Tenant, wire.DeliveryQuery{EndpointID: id, Unresolved: true}); err != nil {
 		return err
 	}
-	retrying, err := c.service.Deliveries(v.ctx(), v.Tenant, wire.DeliveryQuery{EndpointID: id, Status: wire.Retrying, PageQuery: wire.PageQuery{Limit: 1}})
+	retrying, err := c.service.Deliveries(v.ctx(), v.Tenant, wire.DeliveryQuery{EndpointID: id, Status: wire.Retrying, Limit: 1})
 	if err != nil {
 		return err
 	}

@@ -2,12 +2,12 @@ package console
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"fmt"
 	"net/url"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/tidwall/gjson"
 
 	"github.com/recapito-dev/recapito/internal/webhook"

@@ -39,7 +39,7 @@ func (c *console) overview(v *visit) (err error) {
 		page.IsNew = len(page.Tenants.Data) == 0
 	} else {
 		var endpoints wire.Page[wire.Endpoint]
-		endpoints, err = c.service.EndpointsAtAGlance(v.ctx(), v.Tenant, wire.EndpointQuery{PageQuery: wire.PageQuery{Limit: 1}})
+		endpoints, err = c.service.EndpointsAtAGlance(v.ctx(), v.Tenant, wire.EndpointQuery{Limit: 1})
 		page.IsNew = len(endpoints.Data) == 0 && page.Total.Attempts() == 0
 	}
 	if err != nil {

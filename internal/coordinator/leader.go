@@ -41,7 +41,7 @@ type leader struct {
 }
 
 func newLeader(id webhook.ID, store Store, queue Queue, helpers Helpers) *leader {
-	l := &leader{id: id, store: store, queue: queue, scheduler: schedule.New(), inbox: newMailbox(), rescuer: rescuer{since: time.Now()}}
+	l := &leader{id: id, store: store, queue: queue, scheduler: schedule.New(), inbox: newMailbox(), since: time.Now()}
 	l.maintenance, l.mirror = helpers(id)
 	return l
 }

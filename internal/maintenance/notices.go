@@ -3,10 +3,9 @@ package maintenance
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"slices"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/service"

@@ -3,10 +3,9 @@ package maintenance
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"log/slog"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/webhook"

@@ -48,7 +48,7 @@ func (s *Scheduler) Fetches(now time.Time) (fetches []*Fetch, wakeAt time.Time) 
 		slots, wait, until := q.room(now)
 		if room := min(slots*min(q.chainLength(now), s.taskSize), s.sharedRoom(q, q.nextWeight)); room > 0 {
 			t := s.tenant(q.endpoint.Tenant)
-			ready[t] = append(ready[t], &Fetch{FetchRequest: protocol.FetchRequest{Endpoint: q.key, After: q.cursor, TestsOnly: off}, room: room, slots: slots})
+			ready[t] = append(ready[t], &Fetch{Endpoint: q.key, After: q.cursor, TestsOnly: off, room: room, slots: slots})
 			continue
 		}
 		s.setWait(q, cmp.Or(wait, wire.WaitConcurrency))
@@ -101,7 +101,7 @@ func (s *Scheduler) release(q *endpointQueue, fetch *Fetch, now time.Time) (rele
 				q.nextDue, q.nextWeight = c.DueAt, c.Weight
 				return released
 			}
-			attempt := &Released{InFlight: protocol.InFlight{AttemptID: c.AttemptID, Tenant: q.endpoint.Tenant, Endpoint: q.key, Weight: c.Weight, OrderingGroup: c.OrderingGroup}}
+			attempt := &Released{AttemptID: c.AttemptID, Tenant: q.endpoint.Tenant, Endpoint: q.key, Weight: c.Weight, OrderingGroup: c.OrderingGroup}
 			attempt.Edits = q.endpoint.Edits()
 			s.begin(attempt)
 			q.spend(c.AttemptID, now)

@@ -66,7 +66,7 @@ func throttled(t *testing.T, events int, takes limiter, latency, phase time.Dura
 					dead++
 					continue
 				}
-				retry := protocol.Candidate{AttemptID: protocol.AttemptID{Delivery: f.Delivery, Attempts: f.Attempts + 1}, DueAt: w.now.Add(10 * time.Second << f.Attempts).UnixMilli()}
+				retry := protocol.Candidate{Delivery: f.Delivery, Attempts: f.Attempts + 1, DueAt: w.now.Add(10 * time.Second << f.Attempts).UnixMilli()}
 				w.show(endpoint, retry)
 				w.Wake(protocol.Wake{Endpoint: endpoint, DueAt: retry.DueAt}, w.now)
 			}

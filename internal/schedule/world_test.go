@@ -47,7 +47,7 @@ func (w *world) store(endpoint webhook.ID, count int, dueIn time.Duration, weigh
 	due := w.now.Add(dueIn).UnixMilli()
 	wake := protocol.Wake{Endpoint: endpoint, DueAt: due}
 	for range count {
-		row := protocol.Candidate{AttemptID: protocol.AttemptID{Delivery: webhook.NewID()}, DueAt: due, Weight: weight}
+		row := protocol.Candidate{Delivery: webhook.NewID(), DueAt: due, Weight: weight}
 		if orderingKey != "" {
 			row.OrderingGroup = endpoint.String() + orderingKey
 			w.turns[row.OrderingGroup] = append(w.turns[row.OrderingGroup], row)

@@ -3,12 +3,11 @@ package service
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json/v2"
 	"errors"
 	"log/slog"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/recapito-dev/recapito/internal/loop"
 	"github.com/recapito-dev/recapito/internal/store"

@@ -30,7 +30,7 @@ func NewCertificate(name string, issuer *Certificate, expires time.Time) (*Certi
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true,
 	}
 	if issuer == nil {
-		issuer = &Certificate{Certificate: tls.Certificate{Leaf: template, PrivateKey: key}}
+		issuer = &Certificate{Leaf: template, PrivateKey: key}
 	}
 	certificate, certErr := x509.CreateCertificate(rand.Reader, template, issuer.Leaf, key.Public(), issuer.PrivateKey)
 	private, keyErr := x509.MarshalPKCS8PrivateKey(key)

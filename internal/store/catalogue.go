@@ -2,12 +2,11 @@ package store
 
 import (
 	"context"
+	"encoding/json/v2"
 	"fmt"
 	"log/slog"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"

@@ -46,7 +46,7 @@ type Row struct {
 
 func rowsInto(s db.Statement, rows *[]*Row) db.Statement {
 	return s.Each(func(scan db.Scanner) error {
-		r := &Row{Delivery: webhook.Delivery{Event: new(webhook.Event), Format: new(webhook.Format)}}
+		r := &Row{Event: new(webhook.Event), Format: new(webhook.Format)}
 		var dueAt int64
 		err := scan(&r.ID, &r.Event.Tenant, &r.Event.Key, &r.EndpointKey, &r.Format.ID, &r.ReplayOf, &r.Status, &r.Attempts,
 			&dueAt, &r.Ordered, &r.Event.OrderingKey, &r.LastChance, &r.Weight, &r.ReplayedAt, &r.ErrorCode, &r.ErrorMessage, &r.Crashes,

@@ -3,11 +3,10 @@ package store
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"log/slog"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/store/db"

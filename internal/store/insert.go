@@ -34,7 +34,7 @@ func wakesOf(deliveries []*webhook.Delivery) (wakes []protocol.Wake) {
 		if d.Ordered {
 			continue
 		}
-		candidate := protocol.Candidate{AttemptID: protocol.AttemptID{Delivery: d.ID}, DueAt: d.DueAt.UnixMilli(), Weight: d.Weight}
+		candidate := protocol.Candidate{Delivery: d.ID, DueAt: d.DueAt.UnixMilli(), Weight: d.Weight}
 		i, known := byEndpoint[d.EndpointKey]
 		if !known {
 			i, byEndpoint[d.EndpointKey] = len(wakes), len(wakes)

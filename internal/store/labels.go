@@ -1,7 +1,7 @@
 package store
 
 import (
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 
 	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"

@@ -94,7 +94,7 @@ func (f *fixture) publish(events int) (deliveries []webhook.ID) {
 func (f *fixture) task(deliveries ...webhook.ID) protocol.Task {
 	task := protocol.Task{ID: webhook.NewID(), Term: f.term}
 	for _, id := range deliveries {
-		task.Attempts = append(task.Attempts, protocol.TaskAttempt{AttemptID: protocol.AttemptID{Delivery: id}})
+		task.Attempts = append(task.Attempts, protocol.TaskAttempt{Delivery: id})
 	}
 	return task
 }

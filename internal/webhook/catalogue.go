@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,7 +10,6 @@ import (
 	"time"
 
 	"github.com/agnivade/levenshtein"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/recapito-dev/recapito/internal/webhook/schema"
 	"github.com/recapito-dev/recapito/wire"
@@ -32,10 +32,9 @@ type EventType struct {
 
 // NewEventType checks an entry, and returns every fault that it finds.
 func NewEventType(name string, in wire.EventTypeInput, now time.Time) (*EventType, error) {
-	t := &EventType{EventType: wire.EventType{
+	t := &EventType{
 		Name: name, Description: strings.TrimSpace(strings.ReplaceAll(in.Description, "\r\n", "\n")), Schema: nilIfNull(in.Schema), Example: nilIfNull(in.Example),
-		Enforce: in.Enforce, Deprecated: in.Deprecated, UpdatedAt: wire.Time(now),
-	}}
+		Enforce: in.Enforce, Deprecated: in.Deprecated, UpdatedAt: wire.Time(now)}
 	faults := []error{checkTypeName(name), CheckText("description", onOneLine(t.Description), maxDescriptionBytes), t.compile()}
 	if t.Description == "" {
 		faults = append(faults, Invalid("description", "is required"))

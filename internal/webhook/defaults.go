@@ -1,13 +1,12 @@
 package webhook
 
 import (
+	"encoding/json/jsontext"
 	"errors"
 	"maps"
 	"net/url"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/recapito-dev/recapito/internal/webhook/signing"
 	"github.com/recapito-dev/recapito/wire"

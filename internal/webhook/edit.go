@@ -3,6 +3,8 @@ package webhook
 import (
 	"bytes"
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,9 +13,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/recapito-dev/recapito/internal/webhook/filter"
 	"github.com/recapito-dev/recapito/wire"

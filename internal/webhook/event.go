@@ -152,10 +152,8 @@ func (e *Event) View() wire.Event {
 		labels = map[string]string{}
 	}
 	return wire.Event{
-		NewEvent: wire.NewEvent{
-			ID: e.PublicID(), Type: e.Type, Data: e.Data, Labels: labels,
-			IdempotencyKey: e.IdempotencyKey, OrderingKey: e.OrderingKey, DeliverAt: wire.Time(e.DeliverAt),
-		},
+		ID: e.PublicID(), Type: e.Type, Data: e.Data, Labels: labels,
+		IdempotencyKey: e.IdempotencyKey, OrderingKey: e.OrderingKey, DeliverAt: wire.Time(e.DeliverAt),
 		TenantID: e.Tenant, IsTest: e.IsTest, CreatedAt: wire.Time(e.Key.Time()), RecalledAt: wire.Time(e.RecalledAt), ErasedAt: wire.Time(e.ErasedAt),
 	}
 }

@@ -19,7 +19,7 @@ type ID [16]byte
 // LastID sorts after every other ID.
 var LastID = ID(uuid.Max)
 
-// NewID returns an ID greater than any that this process has made.
+// NewID returns an ID greater than any that this process has made. The standard library's would not be, after the clock is set back.
 func NewID() ID { return ID(uuid.Must(uuid.NewV7())) }
 
 // FirstIDAt sorts before every ID made at t or later.

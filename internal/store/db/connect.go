@@ -49,7 +49,7 @@ func OpenPostgres(ctx context.Context, url, schemaName string) (DB, error) {
 		return DB{}, fmt.Errorf("read the deployment's row: %w", explain(err))
 	}
 	p.pools, err = newPools(config)
-	return DB{driver: p, options: options{timeout: defaultTimeout}}, err
+	return DB{driver: p, timeout: defaultTimeout}, err
 }
 
 func checkServer(ctx context.Context, config *pgx.ConnConfig, setup *sql.DB) error {

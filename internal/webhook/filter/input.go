@@ -2,11 +2,11 @@ package filter
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"math"
 	"strconv"
 
 	"cel.dev/cel-go/cel"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Input shows an event to filters, one at a time. Its data is parsed only if one asks, and then once.

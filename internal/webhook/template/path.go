@@ -1,11 +1,11 @@
 package template
 
 import (
+	"encoding/json/v2"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/tidwall/gjson"
 )
 
