@@ -69,11 +69,11 @@ linters:
             - {pkg: github.com/recapito-dev/recapito/queue, desc: notify through a function}
             - {pkg: github.com/recapito-dev/recapito/handlers, desc: attempts are made only from tasks}
         drivers:
-          files: ["!**/queue/*.go", "!**/internal/store/db/*.go", "!**/internal/stack/*.go", "!**/bench/*.go", "!$test"]
+          files: ["!**/queue/*.go", "!**/internal/store/db/*.go", "!**/internal/relay/*.go", "!**/internal/stack/*.go", "!**/bench/*.go", "!$test"]
           deny:
             - {pkg: github.com/hibiken/asynq$, desc: only queue knows asynq}
             - {pkg: github.com/redis, desc: only queue knows Redis}
-            - {pkg: github.com/jackc, desc: only the store knows SQL}
+            - {pkg: github.com/jackc, desc: only the store and the relay know SQL}
   exclusions:
     presets: [std-error-handling]
     rules:

@@ -9,7 +9,7 @@ PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 VERSION ?= $(shell git describe --tags --always --dirty)
 BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
 
-.PHONY: help build run test test-real chaos fuzz lint bench dist
+.PHONY: help build run test test-real chaos fuzz lint generate bench dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' Makefile
@@ -23,11 +23,11 @@ run: ## Run a server for development
 test: ## Test on the embedded stores
 	$(TEST) ./...
 
-e2e/svix/node_modules: e2e/svix/package.json
-	npm install --prefix e2e/svix --no-package-lock --ignore-scripts --no-audit --no-fund --silent
+%/node_modules: %/package.json
+	npm install --prefix $* --no-package-lock --ignore-scripts --no-audit --no-fund --silent
 	touch $@
 
-test-real: e2e/svix/node_modules ## Test on PostgreSQL and Redis, with several processes, a browser and a short round of chaos
+test-real: e2e/svix/node_modules sdk/typescript/node_modules ## Test on PostgreSQL and Redis, with several processes, a browser, the SDKs and a short round of chaos
 	$(TEST) -tags real ./internal/store ./e2e
 
 chaos: ## Try every fault under load, held to its time limits (ROUNDS, SEED)
@@ -41,12 +41,21 @@ fuzz: ## Fuzz each parser for FUZZTIME
 		done; \
 	done
 
-lint: ## Run go vet and golangci-lint, with and without the tag real, and shellcheck
+generate: ## Write the SDKs' types and methods from the OpenAPI file
+	go run ./sdk/generate
+
+lint: sdk/typescript/node_modules ## Lint and type-check every language, the OpenAPI file and the Helm chart
 	go vet ./...
 	go vet -tags real ./internal/store ./e2e
 	golangci-lint run ./...
 	golangci-lint run --build-tags real ./internal/store ./e2e
 	shellcheck .ci/run deploy/*.sh
+	go run ./sdk/generate -check
+	go run ./sdk/generate -openapi > sdk/openapi.json
+	cd sdk && REDOCLY_TELEMETRY=off REDOCLY_SUPPRESS_UPDATE_NOTICE=true typescript/node_modules/.bin/redocly lint openapi.json
+	npm run --prefix sdk/typescript --silent lint
+	cd sdk/python && ruff check && ruff format --check && mypy
+	helm lint --strict --quiet deploy/helm
 
 bench: ## Measure everything in docs/performance.md, or only the suites in BENCH
 	go run ./bench $(BENCH)

@@ -110,7 +110,7 @@ func (s schemas) finish() {
 	named["Endpoint"].Required = append(named["Endpoint"].Required, "kind", "events", "description", "isActive", "profile", "signing", "method", "timeoutMs",
 		"retryDelaysMs", "auth", "retryAuthFailures", "filter", "bodyTemplate", "maxConcurrency", "rateLimit", "ordered", "autoRecover", "circuitBreaker")
 
-	named["NewEndpoint"] = &huma.Schema{OneOf: kinds}
+	named["NewEndpoint"] = &huma.Schema{AnyOf: kinds}
 	sentTo, polled, patch := named["NewHTTPEndpoint"], named["NewPollEndpoint"], named["EndpointPatch"]
 	sentTo.Required, sentTo.Properties["kind"] = []string{"url"}, &huma.Schema{Type: huma.TypeString, Enum: enum(wire.KindHTTP)}
 	polled.Required, polled.Properties["kind"].Enum = []string{"kind"}, enum(wire.KindPoll)

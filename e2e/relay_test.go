@@ -6,12 +6,8 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
-	"strings"
 	"testing"
 	"time"
 
@@ -136,22 +132,17 @@ func TestRelaysThatAreKilledOrRunTogetherLoseAndDoubleNothing(t *testing.T) {
 
 func TestTheRelayOutlastsWhatStandsInForRecapito(t *testing.T) {
 	a := newApplication(t)
-	server := httputil.NewSingleHostReverseProxy(must(url.Parse(a.URL))(t))
-	forward := func(w http.ResponseWriter, h hit) {
-		h.Body = io.NopCloser(strings.NewReader(h.body))
-		server.ServeHTTP(w, h.Request)
-	}
 	gateway := newSink(t, func(w http.ResponseWriter, h hit) {
 		switch h.number {
 		case 1, 7:
 			w.WriteHeader(http.StatusBadGateway)
 		case 3:
-			forward(httptest.NewRecorder(), h)
+			forward(httptest.NewRecorder(), h, a.URL)
 			panic(http.ErrAbortHandler) // accepted, and the answer lost
 		case 4, 5, 6:
 			w.WriteHeader([]int{http.StatusOK, http.StatusBadRequest, http.StatusForbidden}[h.number-4])
 		default:
-			forward(w, h)
+			forward(w, h, a.URL)
 		}
 	})
 	a.insertNumbers(0, 20)

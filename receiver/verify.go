@@ -110,7 +110,7 @@ func (s signed) matches(secret string, body []byte) (genuine bool) {
 }
 
 func (s signed) matchesPublicKey(text string, body []byte) bool {
-	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(strings.TrimSpace(text), publicKeyPrefix))
+	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(text, publicKeyPrefix))
 	if err != nil || len(key) != ed25519.PublicKeySize || !s.isStandard() {
 		return false
 	}
@@ -148,7 +148,7 @@ func (v Verifier) Verify(header http.Header, body []byte) (Webhook, error) {
 	if err != nil {
 		return Webhook{}, ErrUnsigned
 	}
-	if !slices.ContainsFunc(v.Secrets, func(secret string) bool { return s.matches(secret, body) }) {
+	if !slices.ContainsFunc(v.Secrets, func(secret string) bool { return s.matches(strings.TrimSpace(secret), body) }) {
 		return Webhook{}, ErrSignature
 	}
 	webhook := Webhook{Profile: s.profile, ID: s.id, SignedAt: time.Unix(seconds, 0), Body: body}

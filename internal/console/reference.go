@@ -90,7 +90,7 @@ func describeCall(op *huma.Operation, server string) referenceCall {
 
 func describeSchema(name string, schema *huma.Schema) referenceSchema {
 	described := referenceSchema{Name: name}
-	for _, choice := range schema.OneOf {
+	for _, choice := range schema.AnyOf {
 		described.OneOf = append(described.OneOf, describeType(choice))
 	}
 	for _, value := range schema.Enum {
