@@ -55,7 +55,7 @@ lint: sdk/typescript/node_modules ## Lint and type-check every language, the Ope
 	cd sdk && REDOCLY_TELEMETRY=off REDOCLY_SUPPRESS_UPDATE_NOTICE=true typescript/node_modules/.bin/redocly lint openapi.json
 	npm run --prefix sdk/typescript --silent lint
 	cd sdk/python && ruff check && ruff format --check && mypy
-	helm lint --strict --quiet deploy/helm
+	helm lint --strict --quiet --set image.repository=recapito deploy/helm
 
 bench: ## Measure everything in docs/performance.md, or only the suites in BENCH
 	go run ./bench $(BENCH)

@@ -101,7 +101,7 @@ func refuseEmptyFilters(selection []byte) error {
 		return err
 	}
 	for name, value := range filters {
-		if len(bytes.Trim(value, "\"[] \t\r\n")) == 0 {
+		if value.Kind() == jsontext.KindNull || len(bytes.Trim(value, "\"[] \t\r\n")) == 0 {
 			return webhook.Invalid(name, "is empty; give it a value, or leave it out to take all")
 		}
 	}

@@ -25,6 +25,7 @@ type scenario struct {
 	// inFlight is BullMQ's concurrency and the endpoint's maxConcurrency. Zero is 100, Recapito's default.
 	inFlight int
 	noise    int // events for an endpoint that never answers, published first
+	cloud    bool
 }
 
 var scenarios = []scenario{
@@ -36,6 +37,9 @@ var scenarios = []scenario{
 	{name: "slow", events: 20_000, delay: 100 * time.Millisecond, inFlight: 1000},
 	{name: "latency", events: 1000, rate: 100},
 	{name: "neighbour", events: 500, rate: 100, inFlight: 1000, noise: 2000},
+	{name: "cloud", events: 30_000, tenants: 200, connections: 256, delay: 50 * time.Millisecond, inFlight: 1000, cloud: true},
+	{name: "cloud-single", events: 30_000, cloud: true},
+	{name: "cloud-latency", events: 1000, rate: 100, cloud: true},
 }
 
 func besideBullMQ() {
@@ -73,7 +77,9 @@ func besideBullMQ() {
 
 // measure returns deliveries a second, or for a paced load its p99 in milliseconds.
 func (s scenario) measure(start func(*rig)) (figure float64, peakMB int) {
+	inCloud = s.cloud
 	r := newRig().withStores()
+	inCloud = false
 	defer r.close()
 	r.sink.delay = s.delay
 	start(r)
@@ -102,7 +108,7 @@ func (s scenario) startBullMQ(r *rig, script string) {
 	address := stack.FreeAddress()
 	port := func(address string) string { return strings.Split(address, ":")[1] }
 	settings := stack.Settings{
-		"$DATABASE_URL": r.database, "$REDIS_PORT": port(r.redis.Address), "$PORT": port(address), "$SINK": r.sink.url,
+		"$DATABASE_URL": r.database, "$REDIS_PORT": port(r.redisAddress), "$PORT": port(address), "$SINK": r.sink.url,
 		"$FANOUT": strconv.Itoa(cmp.Or(s.fanout, 1)), "$CONCURRENCY": strconv.Itoa(cmp.Or(s.inFlight, 100)),
 	}
 	for _, role := range []string{"worker", "api"} {

@@ -155,24 +155,4 @@ func scaleOut() {
 			row("%d | %.0f | %.0f%%", workers, rate, 100*rate/one/float64(workers))
 		}()
 	}
-	fmt.Println()
-	costs()
-}
-
-func costs() {
-	const events = 60_000
-	r := newRig().withStores().withRecapito(1)
-	defer r.close()
-	r.endpoint("tenant0", r.sink.url)
-	r.run(load{events: 5000})
-	read := func() []time.Duration {
-		return []time.Duration{cpuTime(r.senders[1].PID()), cpuTime(r.senders[0].PID()), cpuTime(must(r.postgres.PIDs())...), cpuTime(r.redis.PID())}
-	}
-	before, bytes := read(), r.number("SELECT pg_database_size(current_database())")
-	r.run(load{events: events})
-	after := read()
-	each := func(i int) int64 { return (after[i] - before[i]).Microseconds() / events }
-	header("For each delivery of `single`", "API", "Worker", "PostgreSQL", "Redis", "Disk")
-	row("CPU time, and space | %d µs | %d µs | %d µs | %d µs | %d bytes", each(0), each(1), each(2), each(3),
-		(r.number("SELECT pg_database_size(current_database())")-bytes)/events)
 }

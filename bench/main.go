@@ -32,15 +32,20 @@ type suite struct {
 
 var suites = []suite{
 	{"bullmq", besideBullMQ}, {"features", features}, {"receivers", receivers}, {"isolation", isolation}, {"floods", floods}, {"limits", limits},
-	{"backlog", backlog}, {"embedded", embedded}, {"workers", scaleOut}, {"stored", stored},
+	{"backlog", backlog}, {"embedded", embedded}, {"workers", scaleOut}, {"stored", stored}, {"outbox", outbox}, {"copy", copying},
+	{"cloud-features", cloud(features)}, {"interfaces", cloud(interfaces)}, {"retries", cloud(spreadRetries)}, {"repeats", cloud(repeatedKey)},
+	{"costs", cloud(costs)}, {"steady", cloud(steady)},
 }
 
 func main() {
 	log.SetFlags(0)
+	flag.StringVar(&binary, "binary", "", "measure this build of recapito, and not the working tree")
 	flag.Parse()
 	build := must(stack.New())
 	defer build.Close()
-	binary = must(build.Build())
+	if binary == "" {
+		binary = must(build.Build())
+	}
 	wanted := flag.Args()
 	if len(wanted) == 0 {
 		for _, s := range suites {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log"
+	"os/exec"
 	"strings"
 	"time"
 
@@ -18,13 +19,14 @@ var ctx = context.Background()
 // rig is a sender under test, with fresh stores and a sink.
 type rig struct {
 	*stack.Stack
-	postgres    *stack.Postgres
-	redis       *stack.Redis
-	database    string
-	url         string
-	senders     []*stack.Process // the workers, then the API
-	sink        *sink
-	stopPollers func()
+	postgres     *stack.Postgres
+	redis        *stack.Redis
+	database     string
+	redisAddress string
+	url          string
+	senders      []*stack.Process // the workers, then the API
+	sink         *sink
+	stopPollers  func()
 }
 
 func newRig() *rig { return &rig{Stack: must(stack.New()), sink: newSink(), stopPollers: func() {}} }
@@ -37,19 +39,33 @@ func (r *rig) close() {
 
 func (r *rig) withStores() *rig {
 	r.postgres, r.redis = must(r.Postgres()), must(r.Redis())
-	r.database = must(r.postgres.NewDatabase())
+	r.database, r.redisAddress = must(r.postgres.NewDatabase()), r.redis.Address
+	if inCloud {
+		r.moveStoresAway()
+	}
 	return r
+}
+
+func (r *rig) stores() stack.Settings {
+	return stack.Settings{"DATABASE_URL": r.database, "REDIS_URL": "redis://" + r.redisAddress}
 }
 
 // withRecapito starts workers and an API process, at default settings but for those given.
 func (r *rig) withRecapito(workers int, settings ...stack.Settings) *rig {
-	all := stack.Settings{"DATABASE_URL": r.database, "REDIS_URL": r.redis.URL()}.With(settings...)
+	all := r.stores().With(settings...)
 	for range workers {
 		r.senders = append(r.senders, must(r.Recapito(binary, "worker", all)).Process)
 	}
 	api := must(r.Recapito(binary, "api", all))
 	r.senders, r.url = append(r.senders, api.Process), api.URL
 	return r
+}
+
+// command starts a program that calls the API as the admin.
+func (r *rig) command(tenant string, args ...string) *stack.Process {
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Env = stack.Settings{"URL": r.url, "ADMIN_KEY": stack.AdminKey, "TENANT": tenant}.Environment()
+	return must(r.Start(cmd))
 }
 
 func (r *rig) api(tenant string) *client.Client {

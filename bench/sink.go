@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// sink receives webhooks. Its path /hang never answers, and /flaky fails one request in five.
+// sink receives webhooks. Its path /hang never answers, /flaky fails one request in five, and /fail every one.
 type sink struct {
 	url      string
 	delay    time.Duration
@@ -68,7 +68,7 @@ func (s *sink) serve(conn net.Conn) {
 			return
 		}
 		answer := "HTTP/1.1 500 Internal Server Error\r\nContent-Length: 2\r\n\r\nno"
-		if s.requests.Add(1)%5 != 0 || request.URL.Path != "/flaky" {
+		if path := request.URL.Path; (s.requests.Add(1)%5 != 0 || path != "/flaky") && path != "/fail" {
 			s.tally.Load().arrived(body.Bytes())
 			answer = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 		}

@@ -17,14 +17,19 @@ const endpointsPath = "/webhooks/endpoints"
 
 func endpointPath(id string) string { return endpointsPath + "/" + url.PathEscape(id) }
 
-// CreateEndpoint returns the endpoint with its secret, which is never shown again.
-func (c *Client) CreateEndpoint(ctx context.Context, in wire.EndpointInput) (wire.Endpoint, error) {
+// CreateEndpoint returns the endpoint with its secret, which is never shown again. A setting that in leaves unset gets
+// the operator's default, unless its JSON name is among builtIn.
+func (c *Client) CreateEndpoint(ctx context.Context, in wire.EndpointInput, builtIn ...string) (wire.Endpoint, error) {
 	given, err := fields(in)
 	if err != nil {
 		return wire.Endpoint{}, err
 	}
-	// A null would turn down the operator's default.
 	maps.DeleteFunc(given, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
+	for _, name := range builtIn {
+		if given[name] == nil {
+			given[name] = json.RawMessage("null")
+		}
+	}
 	return call[wire.Endpoint](ctx, c, http.MethodPost, endpointsPath, given)
 }
 

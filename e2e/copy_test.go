@@ -72,6 +72,7 @@ func TestACopyKeepsEverything(t *testing.T) {
 	require.Zero(t, source.Stop())
 	require.Contains(t, target.copyFrom(t, folder, 0, newKey), "Copied ")
 	require.Contains(t, target.copyFrom(t, folder, 0, newKey), "Nothing was changed")
+	require.Contains(t, target.copyFrom(t, folder, 1), "sealed with another key")
 
 	target.serve(t)
 	tn = tn.at(target)

@@ -67,7 +67,7 @@ func TestTheChartsPodsDeliver(t *testing.T) {
 	t.Parallel()
 	d, s := emptyStores(t), newSink(t)
 	objects := renderChart(t, "--values", writeFile(t, "values.yaml", codeBlocks(t, "../docs/deploying.md", "yaml")[0]),
-		"--set", "settings.ALLOW_HTTP=true,settings.RECAPITO_ALLOW_NETWORKS={10.1.0.0/16,127.0.0.0/8}", "--values", writeFile(t, "more.yaml", "settings: {concurrency: 100}"))
+		"--set", "settings.ALLOW_HTTP=true,settings.RECAPITO_ALLOW_NETWORKS={10.1.0.0/16,127.0.0.0/8}", "--values", writeFile(t, "more.yaml", "settings: {CONCURRENCY: 100}\npodAnnotations: {prometheus.io/port: 8080}"))
 	secret := map[string]string{"database-url": d.stores["DATABASE_URL"], "redis-url": d.stores["REDIS_URL"], "admin-key": stack.AdminKey + "\n", "encryption-key": stack.EncryptionKey}
 	for key := range secret {
 		require.Contains(t, codeBlocks(t, "../docs/deploying.md", "sh")[1], "--from-literal="+key+"=")
@@ -86,11 +86,12 @@ func TestTheChartsPodsDeliver(t *testing.T) {
 	require.JSONEq(t, api.Get(podLabels).Raw, objects["Service/hooks-api"].Get("spec.selector").Raw)
 	require.JSONEq(t, api.Get(podLabels).Raw, objects["PodDisruptionBudget/hooks-api"].Get("spec.selector.matchLabels").Raw)
 	require.JSONEq(t, workers.Get(podLabels).Raw, objects["PodDisruptionBudget/hooks-worker"].Get("spec.selector.matchLabels").Raw)
+	require.JSONEq(t, `{"prometheus.io/port":"8080"}`, workers.Get("spec.template.metadata.annotations").Raw)
 	require.NotContains(t, workers.Raw, "admin-key")
 	require.Contains(t, string(must(os.ReadFile("../Dockerfile"))(t)), "USER "+api.Get("spec.template.spec.securityContext.runAsUser").String())
 
-	for value, cause := range map[string]string{"settings.ADMIN_KEY=x": "go in the Secret", "workers.replicas=3": "workers"} {
-		output, err := exec.Command("helm", "template", "../deploy/helm", "--set", value).CombinedOutput()
+	for value, cause := range map[string]string{"settings.ADMIN_KEY=x": "go in the Secret", "workers.replicas=3": "workers", "image.tag=1": "string"} {
+		output, err := exec.Command("helm", "template", "../deploy/helm", "--set", "image.repository=a,"+value).CombinedOutput()
 		require.Error(t, err)
 		require.Contains(t, string(output), cause)
 	}

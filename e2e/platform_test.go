@@ -83,6 +83,9 @@ func TestEndpointDefaults(t *testing.T) {
 	require.Equal(t, "fire hmac[] 0 1", settings(tn.endpoint(s.URL, profile("fire"), `"retryOnFailure":false,"rateLimit":null`)))
 	require.Equal(t, "standard hmac[7000] 0 1", settings(tn.endpoint("", `"kind":"Poll","secret":"`+webhook.NewSecret()+`"`)))
 
+	term := terminal{tn, d.stack, stack.Settings{"URL": d.URL, "ADMIN_KEY": tn.Key, "TENANT": tn.Tenant}}
+	require.Equal(t, "standard ed25519[7000] 0 0", settings(runJSON[wire.Endpoint](term, "endpoints", "create", s.URL, "--set", `{"rateLimit": null, "headers": null}`)))
+
 	signIn(tn).form("/console/new-endpoint?tenant="+tn.Tenant, "/new-endpoint").with("url", s.URL, "id", "typed").send().is(200)
 	require.Equal(t, defaults, settings(tn.state("typed")))
 
@@ -93,6 +96,7 @@ func TestEndpointDefaults(t *testing.T) {
 	for text, cause := range map[string]string{
 		`{profile: standard}`: "not valid JSON", `{"profil": "svix"}`: "profil", `{"timeoutMs": 5}`: "timeoutMs", `{"secret": "x"}`: "each endpoint's own",
 		`{"backlog": 1}`: "backlog", `{"headers": {"X-A": "{{secret.a}}"}}`: "named secret", `[]`: "object",
+		`{"auth": {"type": "bearer", "token": "t"}}`: "any tenant", `{"headers": {"authorization": "k"}}`: "any tenant",
 	} {
 		output, code := runToEnd(t, d.stack, stack.Settings{"ENDPOINT_DEFAULTS": text}, "serve")
 		require.Equal(t, 1, code)

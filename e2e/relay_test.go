@@ -3,11 +3,13 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"database/sql"
 	"encoding/json"
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -88,9 +90,9 @@ func TestABadRowIsSetAsideAndBlocksNothing(t *testing.T) {
 	a := newApplication(t)
 	a.publish("a", "1", `"id":"taken"`, `"deliverAt":"2100-01-01T00:00:00Z"`, `"orderingKey":"apart"`)
 	faults := map[string]string{
-		"type = 'order.*'": "^type: ", "tenant_id = ''": "^tenant_id: is required", "tenant_id = '*'": "^tenant_id: ", "event_id = 'taken'": "^id: .*other content",
-		`labels = '{"user": 42}'`: "^labels: ", "labels = '[]'": "^labels: ", "deliver_at = 'infinity'": "^deliver_at: ", "deliver_at = '1900-01-01Z'": "^deliverAt: ",
-		"data = to_json(repeat('x', 1100000))": "^data: .*1 MiB", "data = to_json(repeat('x', 20000000))": "^data: .*1 MiB", "ordering_key = repeat('k', 100000)": "^orderingKey: ",
+		"type = 'order.*'": "^type: ", "tenant_id = ''": "^tenant_id: is required", "tenant_id = '*'": "^tenant_id: ", "event_id = 'taken'": "^event_id: .*other content",
+		`labels = '{"user": 42}'`: "^labels: ", "labels = '[]'": "^labels: ", "deliver_at = 'infinity'": "^deliver_at: ", "deliver_at = '1900-01-01Z'": "^deliver_at: ",
+		"data = to_json(repeat('x', 1100000))": "^data: .*1 MiB", "data = to_json(repeat('x', 20000000))": "^data: .*1 MiB", "ordering_key = repeat('k', 100000)": "^ordering_key: ",
 		"data = (repeat('[', 600) || repeat(']', 600))::json": "^data: ",
 	}
 	reasons, good := map[int64]string{}, 0
@@ -165,10 +167,17 @@ func TestARelayThatCannotWorkSaysWhy(t *testing.T) {
 	require.Contains(t, a.run(1, "relay", "--from", must(postgres.NewDatabase())(t)), "--print-schema")
 	require.Contains(t, a.run(1, "relay", "--from", a.database, "--key", "a-key-that-nobody-ever-made"), "unknown")
 	require.Contains(t, a.run(1, "relay", "--from", a.database, "--key", a.platformKey(wire.ScopeRead)), "events:publish")
+	require.Contains(t, a.run(2, "relay", "--from", a.database, "--tenant", "one"), "leave --tenant out")
+	require.Contains(t, a.run(1, "relay", "--from", a.database+"&schema=public"), "search_path")
+	name := strings.ToLower("r" + rand.Text())
+	must(a.db.Exec("CREATE DATABASE " + name + " ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0"))(t)
+	require.Contains(t, a.run(1, "relay", "--from", a.database+"&dbname="+name), "must be UTF8")
+	require.NoError(t, stack.Exec(t.Context(), a.database, "CREATE ROLE "+name+" LOGIN; GRANT ALL ON recapito_outbox TO "+name+"; ALTER TABLE recapito_outbox ENABLE ROW LEVEL SECURITY"))
+	require.Contains(t, a.run(1, "relay", "--from", a.database+"&user="+name), "row-level security")
 
 	a.relay("--key", a.withScopes(wire.ScopePublish).Key)
 	must(a.db.Exec(insertEvent, "another", "1"))(t)
 	a.insertNumbers(0, 1)
 	a.requireEachOnceInOrder(1)
-	require.Equal(t, 1, count(t, a.db, "recapito_outbox WHERE error LIKE 'tenantId: %'"))
+	require.Equal(t, 1, count(t, a.db, "recapito_outbox WHERE error LIKE 'tenant_id: %'"))
 }

@@ -51,7 +51,8 @@ func TestVerify(t *testing.T) {
 		header, body := sign(t, d, time.Now().Add(-4*time.Minute))
 		got, err := verifier.Verify(header, body)
 		require.NoError(t, err)
-		require.Equal(t, []string{profile, "a.b"}, []string{got.Profile, got.Type})
+		require.Equal(t, profile, got.Profile)
+		require.Equal(t, profile != "svix", got.Type == "a.b")
 		require.Contains(t, []string{d.ID.String(), d.EventID()}, got.ID)
 
 		_, err = verifier.Verify(header, append(body, ' '))

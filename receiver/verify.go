@@ -44,7 +44,7 @@ type Webhook struct {
 	ID string
 	// TenantID is set under mailingcore, where two tenants may give their events the same id.
 	TenantID string
-	// Type is the event's type, if the body has it.
+	// Type is the event's type, if the body has it. Under svix, the body is only the data.
 	Type     string
 	SignedAt time.Time
 	Body     []byte
@@ -167,7 +167,9 @@ func (w *Webhook) identify(header http.Header) {
 		Meta                          struct{ ExecutionID string } `json:"_meta"`
 	}
 	_ = json.Unmarshal(w.Body, &envelope) // a template may give any shape
-	w.Type = cmp.Or(envelope.Type, envelope.Event.Type)
+	if w.Profile != "svix" {
+		w.Type = cmp.Or(envelope.Type, envelope.Event.Type)
+	}
 	switch {
 	case w.ID != "":
 	case w.Profile == "fire" && envelope.Meta.ExecutionID != "":

@@ -1,7 +1,9 @@
 # Build it from the Dockerfile, and push it where the cluster can pull it.
 image:
-  repository: recapito
+  repository: ""
   tag: latest
+  pullPolicy: ""
+  # The names of Secrets.
   pullSecrets: []
 
 # A Secret of yours, with the keys database-url, redis-url, admin-key and encryption-key.
@@ -18,10 +20,14 @@ volumes: []
 volumeMounts: []
 
 # For every pod.
+serviceAccountName: ""
+podLabels: {}
 podAnnotations: {}
+affinity: {}
 nodeSelector: {}
 tolerations: []
 
+# Make replicas null to leave it to an autoscaler.
 api:
   replicas: 2
   resources:

@@ -1,4 +1,4 @@
-// A receiver as one would write it for Svix. It answers with what the package's verify returned.
+// A receiver as one would write it for Svix. It answers with the body that the package has verified.
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { Webhook } from "svix";
@@ -7,7 +7,9 @@ const webhook = new Webhook(process.env.SECRET);
 
 createServer(async (request, response) => {
   try {
-    response.end(JSON.stringify(webhook.verify(await text(request), request.headers)));
+    const body = await text(request);
+    webhook.verify(body, request.headers);
+    response.end(body);
   } catch (error) {
     response.writeHead(401).end(error.message);
   }

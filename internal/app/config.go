@@ -167,10 +167,10 @@ func (c *Config) proxy() (*egress.Proxy, error) {
 	return proxy, nil
 }
 
-func (c *Config) endpointDefaults(guard egress.Guard) (webhook.Defaults, error) {
-	defaults, err := webhook.ParseDefaults([]byte(cmp.Or(c.EndpointDefaults, "{}")), guard.CheckURL)
+func (c *Config) endpointDefaults() (webhook.Defaults, error) {
+	defaults, err := webhook.ParseDefaults([]byte(cmp.Or(c.EndpointDefaults, "{}")))
 	if err != nil {
-		return defaults, fmt.Errorf("RECAPITO_ENDPOINT_DEFAULTS: %w", err)
+		return defaults, errors.New("RECAPITO_ENDPOINT_DEFAULTS: " + strings.TrimPrefix(err.Error(), "body: "))
 	}
 	return defaults, nil
 }

@@ -59,7 +59,7 @@ func Run(ctx context.Context, role Role, config Config, stdout, stderr io.Writer
 	logger, logErr := p.logger(stderr)
 	guard, guardErr := config.guard()
 	proxy, proxyErr := config.proxy()
-	defaults, defaultsErr := config.endpointDefaults(guard)
+	defaults, defaultsErr := config.endpointDefaults()
 	dial, dialErr := p.redisDialer()
 	if err := errors.Join(p.check(role), logErr, guardErr, proxyErr, defaultsErr, dialErr); err != nil {
 		return err

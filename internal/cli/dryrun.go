@@ -41,13 +41,15 @@ func describeDryRun(result wire.DryRun) [][]string {
 		rows = append(rows, []string{"Its attempt would fail: " + result.Reason})
 	}
 	if r := result.Request; r != nil {
-		rows = append(rows, []string{strings.TrimSpace(r.Method + " " + r.URL)})
+		if r.URL != "" { // a poll endpoint has none
+			rows = append(rows, []string{r.Method + " " + r.URL})
+		}
 		for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
 			rows = append(rows, []string{name + ": " + r.Headers[name]})
 		}
 		rows = append(rows, nil)
 		for line := range strings.Lines(string(r.Body)) {
-			rows = append(rows, []string{strings.TrimRight(line, "\r\n")})
+			rows = append(rows, []string{strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "  ")})
 		}
 	}
 	return rows

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -57,6 +59,8 @@ type endpointFlags struct {
 	TLSCert     string   `name:"tls-cert" placeholder:"PATH" help:"A PEM file with the client's certificate."`
 	TLSKey      string   `name:"tls-key" placeholder:"PATH" help:"A PEM file with its private key."`
 	Set         string   `placeholder:"JSON" default:"{}" help:"Any other settings as a JSON object, or @path."`
+	// named is the fields of Set, once apply has read it.
+	named webhook.EndpointPatch
 }
 
 // apply replaces the fields of in that the flags name.
@@ -65,18 +69,17 @@ func (f *endpointFlags) apply(in *wire.EndpointInput) error {
 	if err != nil {
 		return err
 	}
-	var named webhook.EndpointPatch
-	if err := webhook.Decode(settings, &named); err != nil {
+	if err := webhook.Decode(settings, &f.named); err != nil {
 		return fmt.Errorf("--set: %w", err)
 	}
 	// Decoding merges into objects, but these are replaced whole.
-	if named["auth"] != nil {
+	if f.named["auth"] != nil {
 		in.Auth = nil
 	}
-	if named["tls"] != nil {
+	if f.named["tls"] != nil {
 		in.TLS = nil
 	}
-	if named["headers"] != nil {
+	if f.named["headers"] != nil {
 		in.Headers = nil
 	}
 	if err := webhook.Decode(settings, in); err != nil {
@@ -170,7 +173,7 @@ func (c *createEndpoint) Run(s *Session) error {
 	if in.URL == "" && in.Kind == "" {
 		return UsageError("give the endpoint's URL, or --poll")
 	}
-	endpoint, err := s.api.CreateEndpoint(s.ctx, in)
+	endpoint, err := s.api.CreateEndpoint(s.ctx, in, slices.Collect(maps.Keys(c.named))...)
 	return show(s, endpoint, err, describeEndpoint)
 }
 

@@ -100,7 +100,7 @@ func (c *Listen) register(ctx context.Context, id, address string) error {
 	_, err = api.EditEndpoint(ctx, id, pointHere)
 	if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.StatusCode == http.StatusNotFound {
 		_, err = api.CreateEndpoint(ctx, wire.EndpointInput{
-			ID: id, Secret: c.Secret[0], Kind: kind, URL: address, Description: new(registered),
+			ID: id, Secret: c.Secret[0], Kind: kind, URL: address, Description: new(registered), IsActive: new(true),
 		})
 	}
 	if err == nil {

@@ -47,7 +47,10 @@ func (c *Relay) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	api.Tenant = webhook.AllTenants // a RECAPITO_TENANT that is set for other commands must not set rows aside
+	// A RECAPITO_TENANT is there for other commands.
+	if api.Tenant = webhook.AllTenants; c.Tenant != os.Getenv("RECAPITO_TENANT") && c.Tenant != api.Tenant {
+		return UsageError("each row names its own tenant; leave --tenant out")
+	}
 	slog.SetDefault(telemetry.NewLogger(os.Stderr, slog.LevelInfo, c.JSON))
 	return relay.Run(ctx, c.From, *api)
 }

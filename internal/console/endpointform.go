@@ -72,7 +72,6 @@ func (f *endpointForm) show(v *visit, fault error) error {
 func (c *console) newEndpoint(v *visit) error {
 	f, err := c.endpointForm(v)
 	defaults := c.service.EndpointDefaults()
-	defaults.Auth, defaults.TLS, defaults.Headers = nil, nil, nil
 	values, _, valuesErr := storedValues(f.form, defaults)
 	if ticked := v.Fields("events"); len(ticked) > 0 || slices.Equal(defaults.Events, []string{"*"}) {
 		values["events"] = ticked
@@ -86,14 +85,7 @@ func (c *console) createEndpoint(v *visit) error {
 	if err != nil {
 		return err
 	}
-	endpoint, err := c.service.CreateEndpoint(v.ctx(), v.Caller, v.Tenant, func(wire.EndpointSettings) (webhook.EndpointPatch, error) {
-		patch, err := f.patch(nil)
-		// The form does not show the operator's credentials, so to leave these empty is to take them.
-		maps.DeleteFunc(patch, func(name string, value jsontext.Value) bool {
-			return (name == "tls" || name == "headers") && value.Kind() == 'n' || name == "auth" && f.field("auth.type").Value == wire.AuthNone
-		})
-		return patch, err
-	})
+	endpoint, err := c.service.CreateEndpoint(v.ctx(), v.Caller, v.Tenant, func(wire.EndpointSettings) (webhook.EndpointPatch, error) { return f.patch(nil) })
 	if err != nil {
 		return f.show(v, err)
 	}

@@ -133,7 +133,7 @@ func (c *console) saveEventType(v *visit) error {
 		for name, target := range map[string]*json.RawMessage{"schema": &in.Schema, "example": &in.Example} {
 			if field := f.field(name); current == nil || f.Name == "" || field.changed {
 				value, err := field.json()
-				*target, faults = json.RawMessage(value), errors.Join(faults, err)
+				*target, faults = value, errors.Join(faults, err)
 			}
 		}
 		return in, faults

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"path"
 	"slices"
@@ -29,6 +30,14 @@ type referenceCall struct {
 	Status       string
 	// Request is a command that can be pasted, and Response is what it gets.
 	Request, Response string
+}
+
+// removes is 0 for a call that removes nothing. Otherwise it is higher the more the call removes.
+func (c referenceCall) removes() int {
+	if c.Method != http.MethodDelete {
+		return 0
+	}
+	return math.MaxInt - len(c.Path)
 }
 
 type referenceSchema struct {
@@ -60,6 +69,8 @@ func (c *console) reference(v *visit) error {
 		}
 	}
 	for _, tag := range file.Tags {
+		// What removes comes last, so that the examples can be pasted in turn.
+		slices.SortStableFunc(calls[tag.Name], func(a, b referenceCall) int { return cmp.Compare(a.removes(), b.removes()) })
 		page.Topics = append(page.Topics, referenceTopic{tag.Name, tag.Description, calls[tag.Name]})
 	}
 	schemas := file.Components.Schemas.Map()

@@ -7,6 +7,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -56,8 +57,9 @@ func openOutbox(ctx context.Context, url string) (outbox, error) {
 }
 
 // The table grows from empty faster than its statistics do, so the planner is held to the indexes.
+// A policy that would hide rows becomes an error.
 const settingsSQL = `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-	set_config('enable_sort', 'off', true), set_config('jit', 'off', true)`
+	set_config('enable_sort', 'off', true), set_config('jit', 'off', true), set_config('row_security', 'off', true)`
 
 // run sends the statements that queue adds as one transaction, in one round trip.
 func (o outbox) run(ctx context.Context, doing string, queue func(*pgx.Batch)) error {
@@ -72,7 +74,38 @@ func (o outbox) run(ctx context.Context, doing string, queue func(*pgx.Batch)) e
 	return nil
 }
 
-// Every look starts from the lowest id, since a transaction may commit long after it has drawn one.
+// errEncoding refuses a database in which one row's text could make a whole statement fail.
+var errEncoding = errors.New("--from: the database's encoding must be UTF8")
+
+// check tries each statement on no rows.
+func (o outbox) check(ctx context.Context) error {
+	var encoding string
+	if err := o.run(ctx, "reach the outbox", func(batch *pgx.Batch) {
+		batch.Queue("SELECT current_setting('server_encoding')").QueryRow(func(found pgx.Row) error { return found.Scan(&encoding) })
+	}); err != nil {
+		return err
+	}
+	if encoding != "UTF8" {
+		return fmt.Errorf("%w, and is %s", errEncoding, encoding)
+	}
+	if _, err := o.read(ctx, 0); err != nil {
+		return err
+	}
+	_, err := o.settle(ctx, nil)
+	return err
+}
+
+// columnNames gives a reason the table's name for the field that it starts with.
+var columnNames = map[string]string{"id": "event_id", "tenantId": "tenant_id", "orderingKey": "ordering_key", "idempotencyKey": "idempotency_key", "deliverAt": "deliver_at"}
+
+func (r row) reason() string {
+	if field, problem, _ := strings.Cut(r.fault.Error(), ": "); columnNames[field] != "" {
+		return columnNames[field] + ": " + problem
+	}
+	return r.fault.Error()
+}
+
+// Every read starts from the lowest id, since a transaction may commit long after it has drawn one.
 // What is past a limit is cut to a length that is still refused.
 const readSQL = `SELECT id, left(tenant_id, 300), left(type, 300), CASE WHEN pg_column_size(data) <= $2 THEN data::text END,
 		coalesce(left(event_id, 300), ''), coalesce(left(labels::text, 30000), 'null'), coalesce(left(ordering_key, 300), ''),
@@ -123,7 +156,7 @@ func (o outbox) settle(ctx context.Context, rows []row) (settled int, err error)
 		if r.fault == nil {
 			accepted = append(accepted, r.id)
 		} else {
-			refused, reasons = append(refused, r.id), append(reasons, r.fault.Error())
+			refused, reasons = append(refused, r.id), append(reasons, r.reason())
 		}
 	}
 	count := func(tag pgconn.CommandTag) error {

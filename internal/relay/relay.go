@@ -97,7 +97,7 @@ func (r *relay) step(ctx context.Context) (pause time.Duration, err error) {
 	}
 	for _, row := range rows {
 		if row.fault != nil {
-			slog.Warn("set a row aside", "id", row.id, "reason", row.fault)
+			slog.Warn("set a row aside", "id", row.id, "reason", row.reason())
 		}
 	}
 	if settled < len(rows) {
@@ -108,9 +108,8 @@ func (r *relay) step(ctx context.Context) (pause time.Duration, err error) {
 
 // check makes calls that change nothing, so that a wrong setting shows at the start, and not at the first row.
 func (r *relay) check(ctx context.Context) error {
-	_, readErr := r.outbox.read(ctx, 0)
-	if _, err := r.outbox.settle(ctx, nil); cmp.Or(readErr, err) != nil {
-		return cmp.Or(readErr, err)
+	if err := r.outbox.check(ctx); err != nil {
+		return err
 	}
 	err := r.send(ctx, nil)
 	if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.StatusCode == http.StatusForbidden && r.api.Tenant == webhook.AllTenants {
@@ -176,6 +175,9 @@ func lastingFault(err error) error {
 	if refusal, ok := errors.AsType[*wire.Error](err); ok && slices.Contains([]string{"UNAUTHORIZED", "FORBIDDEN", "INVALID", "NOT_FOUND"}, refusal.Code) {
 		return err
 	}
+	if errors.Is(err, errEncoding) {
+		return err
+	}
 	fault, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
 		return nil
@@ -184,7 +186,9 @@ func lastingFault(err error) error {
 	case "42P01", "42703": // no such table, or column
 		return fmt.Errorf("%w; make the table with the SQL of recapito relay --print-schema", err)
 	case "42501":
-		return fmt.Errorf("%w; grant the role SELECT, UPDATE and DELETE on recapito_outbox", err)
+		return fmt.Errorf("%w; grant the role SELECT, UPDATE and DELETE on recapito_outbox, and let it pass any row-level security", err)
+	case "42704":
+		return fmt.Errorf("--from: %s; leave that out of the URL, and name a schema with search_path", fault.Message)
 	case "28000", "28P01", "3D000": // a wrong role, password or database
 		return fmt.Errorf("--from: %w", err)
 	}

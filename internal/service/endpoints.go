@@ -46,7 +46,7 @@ func (s *Service) CreateEndpoint(ctx context.Context, caller Caller, tenant stri
 	return s.withWarnings(ctx, view), nil
 }
 
-// EndpointDefaults returns what a new endpoint has unless it gives its own, with credentials masked.
+// EndpointDefaults returns what a new endpoint has unless it gives its own.
 func (s *Service) EndpointDefaults() wire.EndpointSettings {
 	return s.settings.EndpointDefaults.Settings
 }

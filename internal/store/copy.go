@@ -38,12 +38,17 @@ func (s *Store) CopyTo(ctx context.Context, target *Store, sealer *seal.Sealer, 
 	// The term rises each time that the source is served.
 	source := fmt.Sprintf("%s term %d, %d rows", s.Deployment, term, total)
 	var lockSpace int32
+	var sealedWith []byte
 	return db.Copy{
 		Before: func(run db.Runner) error {
-			if err := run(ctx, db.Query("SELECT lock_space FROM deployment").Into(&lockSpace)); err != nil {
+			if err := run(ctx, db.Query("SELECT lock_space, seal FROM deployment").Into(&lockSpace, &sealedWith)); err != nil {
 				return err
 			}
-			return target.checkEmpty(ctx, run, source)
+			err := target.checkEmpty(ctx, run, source)
+			if errors.Is(err, ErrCopiedBefore) && !sealer.HasKey(sealedWith) {
+				return fmt.Errorf("this data folder has been copied there already, and %w", seal.ErrWrongKey)
+			}
+			return err
 		},
 		Reseal: func(table, tenant string, sealed []byte) []byte {
 			if table == "keyed_calls" {

@@ -20,7 +20,7 @@ type Defaults struct {
 }
 
 // ParseDefaults reads a JSON object of an endpoint's settings, and checks it as an endpoint's would be.
-func ParseDefaults(text []byte, checkURL URLCheck) (d Defaults, err error) {
+func ParseDefaults(text []byte) (d Defaults, err error) {
 	if err := Decode(text, &d.fields); err != nil {
 		return d, err
 	}
@@ -32,21 +32,25 @@ func ParseDefaults(text []byte, checkURL URLCheck) (d Defaults, err error) {
 	if err := Decode(text, new(wire.EndpointInput)); err != nil { // an endpoint would pass over a read-only field
 		return d, err
 	}
-	sample, err := NewEndpoint("", d.Under(EndpointPatch{"url": jsontext.Value(`"https://sample.invalid"`)}), func(field string, target *url.URL) error {
-		if field == "url" {
-			return nil
-		}
-		return checkURL(field, target)
-	})
+	sample, err := NewEndpoint("", d.Under(EndpointPatch{"url": jsontext.Value(`"https://sample.invalid"`)}), func(string, *url.URL) error { return nil })
 	if err != nil {
 		return d, err
 	}
-	if len(secretUses(sample.Settings)) > 0 {
-		return d, errors.New("cannot refer to a named secret, since each tenant has its own")
-	}
 	d.Settings = sample.AsSet()
-	d.Settings.URL = ""
-	return d, nil
+	d.Settings.URL, d.Settings.Headers = "", sample.Settings.Headers // not masked, since every tenant gets them
+	return d, checkNoCredentials(sample.Settings)
+}
+
+// checkNoCredentials keeps the operator's from going to any URL that a tenant enters.
+func checkNoCredentials(s wire.EndpointSettings) error {
+	hasAuth, hasKey := s.Auth.Type != wire.AuthNone, s.TLS != nil && s.TLS.ClientKey != ""
+	for name := range s.Headers {
+		hasAuth = hasAuth || strings.EqualFold(name, "Authorization")
+	}
+	if hasAuth || hasKey || len(secretUses(s)) > 0 {
+		return errors.New("cannot hold auth, an Authorization header, a client certificate or a named secret, since any tenant could have it sent to their own URL")
+	}
+	return nil
 }
 
 // Under returns patch with each default that it neither names nor rules out.
@@ -64,9 +68,6 @@ func (d Defaults) Under(patch EndpointPatch) EndpointPatch {
 	}
 	if patch["profile"] != nil && !patch.chooses("profile", "standard", "svix") || patch.hasHMACSecret() {
 		drop("signing")
-	}
-	if target, err := url.Parse(patch.text("url")); err == nil && target.User != nil {
-		drop("auth")
 	}
 	maps.Copy(merged, patch)
 	return merged

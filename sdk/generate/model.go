@@ -73,6 +73,9 @@ func (o *operation) In(place string) []parameter {
 	return slices.DeleteFunc(slices.Clone(o.Parameters), func(p parameter) bool { return p.In != place })
 }
 
+// Selects reports whether the body has the filters of a bulk call.
+func (o *operation) Selects() bool { return strings.HasSuffix(o.RequestBody.Schema().Ref, "Selection") }
+
 // Repeatable is false where a second call could undo the first, or be refused because of it. A poll that is lost times out by itself.
 func (o *operation) Repeatable() bool {
 	return o.Method != "PATCH" && o.Method != "DELETE" && o.OperationID != "pollDeliveries"

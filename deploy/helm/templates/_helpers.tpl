@@ -7,5 +7,12 @@ app.kubernetes.io/component: {{ .role }}
 
 {{/* A setting as its variable holds it: a list with commas between, and a map or a number as JSON. */}}
 {{- define "recapito.value" -}}
-{{- if kindIs "string" . }}{{ . }}{{ else if kindIs "slice" . }}{{ join "," . }}{{ else if not (kindIs "invalid" .) }}{{ toJson . }}{{ end }}
+{{- if kindIs "string" . }}{{ . }}{{ else if kindIs "slice" . }}{{ join "," . }}{{ else }}{{ toJson . }}{{ end }}
+{{- end }}
+
+{{/* A map with every value as a string, since Kubernetes takes no other in labels and annotations. */}}
+{{- define "recapito.strings" -}}
+{{- range $name, $value := . }}
+{{ quote $name }}: {{ include "recapito.value" $value | quote }}
+{{- end }}
 {{- end }}

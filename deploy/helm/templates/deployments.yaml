@@ -11,21 +11,25 @@ metadata:
   name: {{ $.Release.Name }}-{{ $role }}
   labels: {{- $labels | nindent 4 }}
 spec:
+  {{- if not (kindIs "invalid" $values.replicas) }}
   replicas: {{ $values.replicas }}
+  {{- end }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels: {{- $labels | nindent 6 }}
   template:
     metadata:
-      labels: {{- $labels | nindent 8 }}
-      annotations: {{ toJson $.Values.podAnnotations }}
+      labels: {{- $labels | nindent 8 }}{{ include "recapito.strings" $.Values.podLabels | indent 8 }}
+      annotations: {{- include "recapito.strings" $.Values.podAnnotations | indent 8 }}
     spec:
       automountServiceAccountToken: false
       # A Service named recapito would otherwise add variables that start with RECAPITO_.
       enableServiceLinks: false
-      imagePullSecrets: {{ toJson $.Values.image.pullSecrets }}
-      nodeSelector: {{ toJson $.Values.nodeSelector }}
+      imagePullSecrets: [{{ range $.Values.image.pullSecrets }}{name: {{ quote . }}},{{ end }}]
+      serviceAccountName: {{ quote $.Values.serviceAccountName }}
+      affinity: {{ toJson $.Values.affinity }}
+      nodeSelector: {{- include "recapito.strings" $.Values.nodeSelector | indent 8 }}
       tolerations: {{ toJson $.Values.tolerations }}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -41,7 +45,10 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: recapito
-          image: "{{ $.Values.image.repository }}:{{ include "recapito.value" $.Values.image.tag }}"
+          image: "{{ required "image.repository: is required; build the image, and push it" $.Values.image.repository }}:{{ $.Values.image.tag }}"
+          {{- with $.Values.image.pullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
           args: [{{ $role }}]
           env:
             - {name: RECAPITO_LISTEN, value: ":8080"}
@@ -49,9 +56,10 @@ spec:
             - {name: RECAPITO_{{ upper . | replace "-" "_" }}_FILE, value: /secrets/{{ . }}}
             {{- end }}
             {{- range $name, $value := $.Values.settings }}
-            {{- $name = upper $name | replace "-" "_" | trimPrefix "RECAPITO_" }}
+            {{- $name = trimPrefix "RECAPITO_" $name }}
+            {{- if kindIs "invalid" $value }}{{ fail (printf "settings.%s: has no value; put one that starts with # in quotes" $name) }}{{ end }}
             {{- if has (trimSuffix "_FILE" $name) $own }}{{ fail (printf "settings.%s: the chart sets this; keys and URLs go in the Secret that secretName names" $name) }}{{ end }}
-            - {name: RECAPITO_{{ $name }}, value: {{ include "recapito.value" $value | quote }}}
+            - {name: RECAPITO_{{ $name }}, value: {{ include "recapito.value" $value | replace "$" "$$" | quote }}}
             {{- end }}
             {{- range $.Values.env }}
             - {{ toJson . }}

@@ -72,6 +72,7 @@ func (c Copy) copyTable(ctx context.Context, source *sql.DB, conn *pgx.Conn, tab
 		return err
 	}
 	found, _ := conn.Query(ctx, "SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped", table.Sanitize())
+	defer found.Close()
 	columns, err := pgx.CollectRows(found, pgx.RowToStructByPos[columnType])
 	if err != nil {
 		return err

@@ -4,9 +4,12 @@ RECAPITO_FLAKY_URL loses the first answer to each call, and RECAPITO_SILENT_URL 
 """
 
 import os
+import socket
+import threading
 import unittest
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from recapito import Recapito, RecapitoError, types, verify
 
@@ -70,5 +73,25 @@ class ClientTest(unittest.TestCase):
             connect().list_deliveries(endpointId="a").page()  # type: ignore[call-arg]
         self.assertIn("recapito_backlog", connect().get_metrics())
 
+    def test_a_refusal_that_comes_early_is_read(self) -> None:
+        self.assertRaisesRegex(RecapitoError, "16 MiB", connect(attempts=1).publish_event, {"type": "a", "data": "x" * 18_000_000})
+
+    def test_a_connection_that_the_server_has_closed_is_not_used(self) -> None:
+        closed = threading.Semaphore(0)
+
+        class HangsUp(BaseHTTPRequestHandler):
+            def do_DELETE(self) -> None:
+                self.wfile.write(b"HTTP/1.1 204 No Content\r\n\r\n")
+                self.connection.shutdown(socket.SHUT_RDWR)
+                closed.release()
+
+        with HTTPServer(("127.0.0.1", 0), HangsUp) as server:
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            recapito = Recapito(f"http://127.0.0.1:{server.server_port}", "key")
+            for _ in range(2):
+                recapito.delete_endpoint("a")
+                self.assertTrue(closed.acquire(timeout=60))
+            server.shutdown()
+
     def test_a_silent_server_is_given_up(self) -> None:
-        self.assertRaises(TimeoutError, connect("RECAPITO_SILENT_URL", timeout=0.05, attempts=2).get_health)
+        self.assertRaisesRegex(RecapitoError, "timed out", connect("RECAPITO_SILENT_URL", timeout=0.05, attempts=2).get_health)

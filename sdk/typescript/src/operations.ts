@@ -1,5 +1,5 @@
 // Code generated from the OpenAPI file by make generate. DO NOT EDIT.
-import { type CallOptions, type Rows, segment, Transport } from "./transport.ts";
+import { type CallOptions, type Rows, segment, selection, Transport } from "./transport.ts";
 import type * as api from "./types.ts";
 
 /** Calls Recapito's API. A refusal is a RecapitoError. */
@@ -16,7 +16,7 @@ export class Recapito extends Transport {
 
   /** Cancel every matching unfinished delivery. Needs the scope webhooks:manage. */
   async cancelDeliveries(body: api.Selection, options?: CallOptions): Promise<api.Job> {
-    return this.call({ method: "POST", path: `/webhooks/deliveries/cancel`, body, repeatable: true }, options);
+    return this.call({ method: "POST", path: `/webhooks/deliveries/cancel`, body: selection(body), repeatable: true }, options);
   }
 
   /** Cancel an unfinished delivery. Needs the scope webhooks:manage. */
@@ -56,7 +56,7 @@ export class Recapito extends Transport {
 
   /** Dismiss every matching dead letter. Needs the scope webhooks:manage. */
   async dismissDeliveries(body: api.Selection, options?: CallOptions): Promise<api.Job> {
-    return this.call({ method: "POST", path: `/webhooks/deliveries/dismiss`, body, repeatable: true }, options);
+    return this.call({ method: "POST", path: `/webhooks/deliveries/dismiss`, body: selection(body), repeatable: true }, options);
   }
 
   /** Mark a dead letter as needing nobody. Needs the scope webhooks:manage. */
@@ -81,7 +81,7 @@ export class Recapito extends Transport {
 
   /** Erase every matching event. Needs the scope webhooks:manage. */
   async eraseEvents(body: api.EventSelection, options?: CallOptions): Promise<api.Job> {
-    return this.call({ method: "POST", path: `/webhooks/events/erase`, body, repeatable: true }, options);
+    return this.call({ method: "POST", path: `/webhooks/events/erase`, body: selection(body), repeatable: true }, options);
   }
 
   /** Erase all that a tenant has. Needs the admin key. */
@@ -130,52 +130,52 @@ export class Recapito extends Transport {
   }
 
   /** List deliveries. Needs the scope webhooks:read. */
-  listDeliveries(query: { limit?: number; cursor?: string; status?: api.Status; event?: string; endpointId?: string; eventId?: string; errorCode?: api.ErrorCode; label?: string[]; unresolved?: boolean; since?: string; until?: string; } = {}, options?: CallOptions): Rows<api.Delivery> {
+  listDeliveries(query: { limit?: number; cursor?: string | null; status?: api.Status; event?: string; endpointId?: string; eventId?: string; errorCode?: api.ErrorCode; label?: string[]; unresolved?: boolean; since?: string; until?: string; } = {}, options?: CallOptions): Rows<api.Delivery> {
     return this.list({ method: "GET", path: `/webhooks/deliveries`, query, repeatable: true }, options);
   }
 
   /** List the changes to an endpoint. Needs the scope webhooks:read. */
-  listEndpointChanges(id: string, query: { limit?: number; cursor?: string; } = {}, options?: CallOptions): Rows<api.Change> {
+  listEndpointChanges(id: string, query: { limit?: number; cursor?: string | null; } = {}, options?: CallOptions): Rows<api.Change> {
     return this.list({ method: "GET", path: `/webhooks/endpoints/${segment(id)}/history`, query, repeatable: true }, options);
   }
 
   /** List an endpoint's deliveries. Needs the scope webhooks:read. */
-  listEndpointDeliveries(id: string, query: { limit?: number; cursor?: string; status?: api.Status; event?: string; endpointId?: string; eventId?: string; errorCode?: api.ErrorCode; label?: string[]; unresolved?: boolean; since?: string; until?: string; } = {}, options?: CallOptions): Rows<api.Delivery> {
+  listEndpointDeliveries(id: string, query: { limit?: number; cursor?: string | null; status?: api.Status; event?: string; endpointId?: string; eventId?: string; errorCode?: api.ErrorCode; label?: string[]; unresolved?: boolean; since?: string; until?: string; } = {}, options?: CallOptions): Rows<api.Delivery> {
     return this.list({ method: "GET", path: `/webhooks/endpoints/${segment(id)}/deliveries`, query, repeatable: true }, options);
   }
 
   /** List endpoints. Needs the scope webhooks:read. */
-  listEndpoints(query: { limit?: number; cursor?: string; state?: api.State; } = {}, options?: CallOptions): Rows<api.Endpoint> {
+  listEndpoints(query: { limit?: number; cursor?: string | null; state?: api.State; } = {}, options?: CallOptions): Rows<api.Endpoint> {
     return this.list({ method: "GET", path: `/webhooks/endpoints`, query, repeatable: true }, options);
   }
 
   /** List the catalogue, by name. Needs a key, with any scope. */
-  listEventTypes(query: { limit?: number; cursor?: string; } = {}, options?: CallOptions): Rows<api.EventType> {
+  listEventTypes(query: { limit?: number; cursor?: string | null; } = {}, options?: CallOptions): Rows<api.EventType> {
     return this.list({ method: "GET", path: `/event-types`, query, repeatable: true }, options);
   }
 
   /** List events. Needs the scope webhooks:read. */
-  listEvents(query: { limit?: number; cursor?: string; type?: string; label?: string[]; since?: string; until?: string; } = {}, options?: CallOptions): Rows<api.Event> {
+  listEvents(query: { limit?: number; cursor?: string | null; type?: string; label?: string[]; since?: string; until?: string; } = {}, options?: CallOptions): Rows<api.Event> {
     return this.list({ method: "GET", path: `/webhooks/events`, query, repeatable: true }, options);
   }
 
   /** List a tenant's keys and portal links. Needs the admin key. */
-  listKeys(query: { limit?: number; cursor?: string; } = {}, options?: CallOptions): Rows<api.Key> {
+  listKeys(query: { limit?: number; cursor?: string | null; } = {}, options?: CallOptions): Rows<api.Key> {
     return this.list({ method: "GET", path: `/keys`, query, repeatable: true }, options);
   }
 
   /** List the names of secrets. Needs the scope webhooks:read. */
-  listSecrets(query: { limit?: number; cursor?: string; } = {}, options?: CallOptions): Rows<api.Secret> {
+  listSecrets(query: { limit?: number; cursor?: string | null; } = {}, options?: CallOptions): Rows<api.Secret> {
     return this.list({ method: "GET", path: `/webhooks/secrets`, query, repeatable: true }, options);
   }
 
   /** List tenants. Needs the admin key. */
-  listTenants(query: { limit?: number; cursor?: string; } = {}, options?: CallOptions): Rows<api.Tenant> {
+  listTenants(query: { limit?: number; cursor?: string | null; } = {}, options?: CallOptions): Rows<api.Tenant> {
     return this.list({ method: "GET", path: `/tenants`, query, repeatable: true }, options);
   }
 
   /** List how far files of events have been sent. Needs the scope events:publish. */
-  listUploads(query: { limit?: number; cursor?: string; firstLine?: string; } = {}, options?: CallOptions): Rows<api.Upload> {
+  listUploads(query: { limit?: number; cursor?: string | null; firstLine?: string; } = {}, options?: CallOptions): Rows<api.Upload> {
     return this.list({ method: "GET", path: `/webhooks/uploads`, query, repeatable: true }, options);
   }
 
@@ -216,7 +216,7 @@ export class Recapito extends Transport {
 
   /** Recall every matching event. Needs the scope webhooks:manage. */
   async recallEvents(body: api.EventSelection, options?: CallOptions): Promise<api.Job> {
-    return this.call({ method: "POST", path: `/webhooks/events/recall`, body, repeatable: true }, options);
+    return this.call({ method: "POST", path: `/webhooks/events/recall`, body: selection(body), repeatable: true }, options);
   }
 
   /** Send what an outage held back, under the same ids. Needs the scope webhooks:manage. */
@@ -226,7 +226,7 @@ export class Recapito extends Transport {
 
   /** Replay every matching delivery that has no replay yet. Needs the scope webhooks:manage. */
   async replayDeliveries(body: api.Selection, options?: CallOptions): Promise<api.Job> {
-    return this.call({ method: "POST", path: `/webhooks/deliveries/replay`, body, repeatable: true }, options);
+    return this.call({ method: "POST", path: `/webhooks/deliveries/replay`, body: selection(body), repeatable: true }, options);
   }
 
   /** Send it again as a new delivery, with new ids. Needs the scope webhooks:manage. */
@@ -236,7 +236,7 @@ export class Recapito extends Transport {
 
   /** Retry every matching delivery that allows it. Needs the scope webhooks:manage. */
   async retryDeliveries(body: api.Selection, options?: CallOptions): Promise<api.Job> {
-    return this.call({ method: "POST", path: `/webhooks/deliveries/retry`, body, repeatable: true }, options);
+    return this.call({ method: "POST", path: `/webhooks/deliveries/retry`, body: selection(body), repeatable: true }, options);
   }
 
   /** Make one attempt now, with the same ids and body. Needs the scope webhooks:manage. */

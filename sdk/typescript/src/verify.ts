@@ -16,7 +16,7 @@ export interface Webhook {
   id: string;
   /** Set under mailingcore, where two tenants may give their events the same id. */
   tenantId: string;
-  /** The event's type, if the body has it. */
+  /** The event's type, if the body has it. Under svix, the body is only the data. */
   type: string;
   signedAt: Date;
   /** The body, parsed. */
@@ -55,9 +55,10 @@ const maxSignatures = 4;
  * Checks a webhook of any profile, and throws a VerificationError if it is not genuine.
  * The body must be as it arrived, before any parsing. A secret may be an ed25519 public key, whpk_….
  */
-export function verify(body: Uint8Array | string, headers: WebhookHeaders, secrets: string | string[], options: VerifyOptions = {}): Webhook {
+export function verify(body: Uint8Array | ArrayBuffer | string, headers: WebhookHeaders, secrets: string | string[] | undefined, options: VerifyOptions = {}): Webhook {
+  if (body instanceof ArrayBuffer) body = new Uint8Array(body);
   if (typeof body !== "string" && !(body instanceof Uint8Array)) throw new TypeError("body must be the request's bytes, not what a JSON parser made of them");
-  const keys = [secrets].flat().filter((secret) => secret?.trim());
+  const keys = [secrets ?? []].flat().filter((secret) => secret?.trim());
   if (keys.length === 0) throw new TypeError("secrets must have the endpoint's secret");
   const byName = new Map(Array.from(Symbol.iterator in headers ? headers : Object.entries(headers), ([name, value]) => [name.toLowerCase(), [value].flat()[0]]));
   const header = (name: string): string => byName.get(name) ?? "";
@@ -113,7 +114,7 @@ function identify(signed: Signed, payload: unknown, deliveryId: string): Pick<We
     const value = path.reduce((at: unknown, name) => (at as Record<string, unknown> | null | undefined)?.[name], payload);
     return typeof value === "string" ? value : "";
   };
-  const type = text("type") || text("event", "type");
+  const type = signed.profile === "svix" ? "" : text("type") || text("event", "type");
   if (signed.profile === "mailingcore" && ["id", "type", "createdAt", "tenantId"].every((name) => text(name))) {
     return { id: text("id"), tenantId: text("tenantId"), type };
   }

@@ -53,7 +53,14 @@ await test("a refusal says why", async () => {
   assert.match(await connect().getMetrics(), /recapito_backlog/);
 });
 
+await test("an unset variable or a mistyped option widens nothing", async () => {
+  const event = { type: "a", data: 1 };
+  await assert.rejects(connect().eraseEvents({ type: "a", label: undefined }), { status: 400, message: /^label: is empty/ });
+  await assert.rejects(connect().publishEvent(event, { tenant: undefined }), /tenant is empty/);
+  await assert.rejects(connect().publishEvent(event, { tenantId: "other" } as object), /tenantId is not an option/);
+});
+
 await test("a silent server is given up", async () => {
-  await assert.rejects(connect("RECAPITO_SILENT_URL", { timeoutMs: 50, attempts: 2 }).getHealth(), { name: "TimeoutError" });
+  await assert.rejects(connect("RECAPITO_SILENT_URL", { timeoutMs: 50, attempts: 2 }).getHealth(), { name: "RecapitoError", status: 0, message: /timeout/ });
   await assert.rejects(connect("RECAPITO_SILENT_URL").getHealth({ signal: AbortSignal.timeout(50) }), { name: "TimeoutError" });
 });

@@ -19,7 +19,7 @@ for (const { name, secrets, headers, body, error, webhook } of vectors) {
   await test(name, () => {
     for (const given of [headers, new Headers(headers)]) {
       const check = (): object => {
-        const { profile, id, tenantId, type } = verify(Buffer.from(body), given, secrets, { now: new Date(1000 * now) });
+        const { profile, id, tenantId, type } = verify(given === headers ? Buffer.from(body) : new TextEncoder().encode(body).buffer, given, secrets, { now: new Date(1000 * now) });
         return { profile, id, tenantId, type };
       };
       if (error) assert.throws(check, { name: "VerificationError", reason: error });
@@ -30,5 +30,5 @@ for (const { name, secrets, headers, body, error, webhook } of vectors) {
 
 await test("a parsed body or an unset secret is named as the cause", () => {
   assert.throws(() => verify({} as string, {}, "secret"), /bytes/);
-  assert.throws(() => verify("{}", {}, process.env["UNSET"] as string), /secrets/);
+  assert.throws(() => verify("{}", {}, process.env["UNSET"]), /secrets/);
 });

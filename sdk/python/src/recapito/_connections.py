@@ -1,4 +1,5 @@
 import os
+import selectors
 import ssl
 import time
 import weakref
@@ -22,6 +23,15 @@ class _Idle(NamedTuple):
 def _close_all(idle: deque[_Idle]) -> None:
     for entry in idle:
         entry.connection.close()
+
+
+def _is_open(connection: HTTPConnection) -> bool:
+    """An idle connection has something to read only if the server has closed it."""
+    if not connection.sock:
+        return False
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection.sock, selectors.EVENT_READ)
+        return not selector.select(0)
 
 
 class Connections:
@@ -51,7 +61,7 @@ class Connections:
             while True:
                 connection, since, process = self._idle.pop()
                 # After a fork, two processes would read each other's answers.
-                if process == os.getpid() and time.monotonic() - since < _IDLE_SECONDS:
+                if process == os.getpid() and time.monotonic() - since < _IDLE_SECONDS and _is_open(connection):
                     return connection
                 connection.close()
         return HTTPSConnection(self._host, context=self._tls) if self._tls else HTTPConnection(self._host)

@@ -4,8 +4,10 @@ import re
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from http.client import HTTPException, HTTPResponse
+from ssl import SSLEOFError
 from typing import Generic, TypedDict, TypeVar, cast
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -29,7 +31,7 @@ class Page(TypedDict, Generic[Row]):
 
 
 class RecapitoError(Exception):
-    """An answer with a status other than 2xx. Its code is None if something else answered, such as a proxy."""
+    """A call that failed. Its status is 0 if no answer came, and its code is None unless Recapito itself refused the call."""
 
     def __init__(self, message: str, status: int = 0, code: str | None = None, retry_after: float = 0) -> None:
         super().__init__(message)
@@ -73,7 +75,7 @@ def segment(name: str) -> str:
     """Refuse an id that would lead to another path."""
     if name in (None, "", ".", ".."):
         raise ValueError(f"{name!r} is not an id")
-    return quote(name, safe="")
+    return quote(str(name), safe="")
 
 
 def _refusal(response: HTTPResponse, content: bytes) -> RecapitoError:
@@ -83,11 +85,13 @@ def _refusal(response: HTTPResponse, content: bytes) -> RecapitoError:
         body = json.loads(content)
         return RecapitoError(body["message"], response.status, body["code"], retry_after)
     except (ValueError, KeyError, TypeError):
-        return RecapitoError(f"the server answered {response.status}", response.status, None, retry_after)
+        location = response.getheader("Location")
+        detail = f"and pointed to {location}" if location else "but not as Recapito does"
+        return RecapitoError(f"the server answered {response.status}, {detail}", response.status, None, retry_after)
 
 
-def _may_pass(error: Exception) -> bool:
-    return not isinstance(error, RecapitoError) or error.status >= 502 or error.status in (408, 429)
+def _may_pass(error: RecapitoError) -> bool:
+    return error.status in (0, 408, 429) or error.status >= 502
 
 
 class Transport:
@@ -101,6 +105,7 @@ class Transport:
         self._key = (key or "").strip()
         if not re.fullmatch("[!-~]+", self._key):
             raise ValueError("key must be an API key, on one line")
+        self._host = parts.netloc
         self._prefix = parts.path
         self._connections = Connections(parts)
         self._tenant = tenant
@@ -116,25 +121,30 @@ class Transport:
         while True:
             try:
                 return self._send(request, headers, body)
-            except (RecapitoError, OSError, HTTPException) as error:
+            except RecapitoError as error:
                 if not request.repeatable or attempt >= self._attempts or not _may_pass(error):
                     raise
-                asked = error.retry_after if isinstance(error, RecapitoError) else 0
+                asked = error.retry_after
             time.sleep(min(max(asked, _FIRST_PAUSE * 2 ** (attempt - 1) * random.uniform(1, 1.25)), _LONGEST_PAUSE))
             attempt += 1
 
     def _send(self, request: Request, headers: dict[str, bytes], body: bytes | None) -> object:
         query = urlencode({name: value for name, value in request.query.items() if value is not None}, doseq=True)
         wait_ms = (request.body or {}).get("waitMs")
-        with self._connections.use(self._timeout + (wait_ms / 1000 if isinstance(wait_ms, int) else 0)) as connection:
-            connection.request(request.method, self._prefix + request.path + (query and "?" + query), body, headers)
-            response = connection.getresponse()
-            content = response.read()
-        if response.status // 100 != 2:
-            raise _refusal(response, content)
+        try:
+            with self._connections.use(self._timeout + (wait_ms / 1000 if isinstance(wait_ms, int) else 0)) as connection:
+                with suppress(BrokenPipeError, ConnectionResetError, SSLEOFError):  # a refusal can come before a large body is sent
+                    connection.request(request.method, self._prefix + request.path + (query and "?" + query), body, headers)
+                response = connection.getresponse()
+                content = response.read()
+        except (OSError, HTTPException) as error:
+            raise RecapitoError(f"no answer from {self._host}: {error!r}") from error
         if response.status == 204:
             return None
-        return content.decode() if request.path == "/metrics" else json.loads(content)
+        if response.status // 100 == 2:
+            with suppress(ValueError):
+                return content.decode() if request.path == "/metrics" else json.loads(content)
+        raise _refusal(response, content)
 
     def _headers(self, request: Request, options: CallOptions) -> dict[str, bytes]:
         if unknown := options.keys() - CallOptions.__annotations__.keys():  # a mistyped filter would otherwise match everything

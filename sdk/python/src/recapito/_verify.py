@@ -38,7 +38,7 @@ class Webhook:
     tenant_id: str
     """Set under mailingcore, where two tenants may give their events the same id."""
     type: str
-    """The event's type, if the body has it."""
+    """The event's type, if the body has it. Under svix, the body is only the data."""
     signed_at: datetime
     payload: object
     """The body, parsed."""
@@ -149,4 +149,5 @@ def _identify(signed: _Signed, payload: object, delivery_id: str) -> Webhook:
     elif signed.profile == "fire" and text("_meta", "executionId"):
         webhook_id = text("event", "id") or text("_meta", "executionId")
     signed_at = datetime.fromtimestamp(int(signed.timestamp), UTC)
-    return Webhook(signed.profile, webhook_id, tenant_id, text("type") or text("event", "type"), signed_at, payload)
+    event_type = "" if signed.profile == "svix" else text("type") or text("event", "type")
+    return Webhook(signed.profile, webhook_id, tenant_id, event_type, signed_at, payload)
