@@ -45,7 +45,7 @@ func TestACopyKeepsEverything(t *testing.T) {
 	dead := tn.endpoint(broken.URL, oneAttempt, `"events":["first"]`)
 	tn.endpoint(broken.URL, longWait, `"events":["first"]`)
 	for _, d := range tn.publish("first", `{"n": 1.10}`, `"id":"own","labels":{"user":"u1"}`).Deliveries {
-		tn.attempted(d.ID, 1)
+		eventually(t, "the endpoint's figures", func() bool { return tn.state(d.EndpointID).SuccessRate != nil })
 	}
 	require.NoError(t, tn.Erase(t.Context(), tn.publish("erased", "1", `"deliverAt":"2100-01-01T00:00:00Z"`).ID))
 	require.NoError(t, tn.DeleteEndpoint(t.Context(), tn.endpoint(unusedURL).ID))

@@ -24,10 +24,8 @@ import (
 )
 
 const (
-	// idlePause is the wait between looks at an empty outbox. NOTIFY would make the application's commits wait for each other.
+	// idlePause is the wait between reads of an empty outbox. NOTIFY would make the application's commits wait for each other.
 	idlePause = 15 * time.Millisecond
-	// idleShare keeps looks that have become slow to a fifth of the time.
-	idleShare = 4
 	// yieldPause leaves the work to another relay that is doing it too.
 	yieldPause = time.Second
 
@@ -80,7 +78,7 @@ func (r *relay) step(ctx context.Context) (pause time.Duration, err error) {
 	started := time.Now()
 	rows, err := r.outbox.read(ctx, r.batchSize)
 	if err != nil || len(rows) == 0 {
-		return max(idlePause, min(idleShare*time.Since(started), longestFailurePause)), err
+		return max(idlePause, min(time.Since(started), longestFailurePause)), err // a read that has become slow gets half of the time
 	}
 	sound := make([]*row, 0, len(rows))
 	for i := range rows {
