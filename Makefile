@@ -45,8 +45,6 @@ generate: ## Write the SDKs' types and methods from the OpenAPI file
 	go run ./sdk/generate
 
 lint: sdk/typescript/node_modules ## Lint and type-check every language, the OpenAPI file and the Helm chart
-	go vet ./...
-	go vet -tags real ./internal/store ./e2e
 	golangci-lint run ./...
 	golangci-lint run --build-tags real ./internal/store ./e2e
 	shellcheck .ci/run deploy/*.sh

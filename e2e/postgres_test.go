@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"net/url"
@@ -182,11 +183,12 @@ func TestAMigrationThatMustWaitLetsWritersThrough(t *testing.T) {
 func TestARoleThatMayNotCreateASchemaIsToldTheCure(t *testing.T) {
 	t.Parallel()
 	d := emptyStores(t)
-	d.exec(t, "CREATE ROLE limited LOGIN")
-	limited := stack.Settings{"DATABASE_URL": strings.Replace(d.stores["DATABASE_URL"], "postgres@", "limited@", 1)}
+	role := "limited_" + strings.ToLower(rand.Text()) // roles are shared by all of a server's databases
+	d.exec(t, "CREATE ROLE "+role+" LOGIN")
+	limited := stack.Settings{"DATABASE_URL": strings.Replace(d.stores["DATABASE_URL"], "postgres@", role+"@", 1)}
 	output, _ := runToEnd(t, d.stack, limited, "migrate")
 	require.Contains(t, output, "have it created for this role")
-	d.exec(t, "CREATE SCHEMA recapito AUTHORIZATION limited")
+	d.exec(t, "CREATE SCHEMA recapito AUTHORIZATION "+role)
 	d.serve(t, limited)
 	d.delivers(t)
 }

@@ -31,8 +31,8 @@ func Unanswered(fetches []*Fetch) (requests []*protocol.FetchRequest) {
 // notification; it is zero if there is no such time.
 func (s *Scheduler) Fetches(now time.Time) (fetches []*Fetch, wakeAt time.Time) {
 	s.markAllDue(now)
-	if s.nextDue != never {
-		wakeAt = time.UnixMilli(s.nextDue)
+	if next := s.upcoming.nextDue(); next != never {
+		wakeAt = time.UnixMilli(next)
 	}
 	ready := map[*tenant][]*Fetch{}
 	for q := range s.due {

@@ -36,6 +36,7 @@ type endpointQueue struct {
 	rewound    bool
 	nextDue    int64 // no delivery after the cursor is due before this
 	nextWeight int
+	heapIndex  int // in the scheduler's upcoming, while it is there
 	// fromWakes is all that is due, while wakes have named all of it. Then no fetch is needed, and dueAfterWakes is the next nextDue.
 	fromWakes     []protocol.Candidate
 	dueAfterWakes int64

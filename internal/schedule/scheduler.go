@@ -23,20 +23,19 @@ type Scheduler struct {
 	tenants  map[string]*tenant
 	queues   map[webhook.ID]*endpointQueue
 
-	stale map[*endpointQueue]struct{} // their settings must be read
-	due   map[*endpointQueue]struct{} // they have a delivery that is due
-	woken map[*endpointQueue]struct{} // they have had a wake, and may be poll endpoints
-	// nextDue is the earliest due time of the queues that are not in due.
-	nextDue int64
-	unsaved []*endpointQueue
-	turn    int // rises with each release, to tell who was served last
+	stale    map[*endpointQueue]struct{} // their settings must be read
+	due      map[*endpointQueue]struct{} // they have a delivery that is due
+	woken    map[*endpointQueue]struct{} // they have had a wake, and may be poll endpoints
+	upcoming upcoming
+	unsaved  []*endpointQueue
+	turn     int // rises with each release, to tell who was served last
 }
 
 // New returns a Scheduler with nothing in flight.
 func New() *Scheduler {
 	return &Scheduler{
 		inFlight: map[protocol.AttemptID]*Released{}, tenants: map[string]*tenant{}, queues: map[webhook.ID]*endpointQueue{},
-		stale: map[*endpointQueue]struct{}{}, due: map[*endpointQueue]struct{}{}, woken: map[*endpointQueue]struct{}{}, nextDue: never,
+		stale: map[*endpointQueue]struct{}{}, due: map[*endpointQueue]struct{}{}, woken: map[*endpointQueue]struct{}{},
 	}
 }
 
@@ -77,12 +76,13 @@ func (s *Scheduler) Wake(w protocol.Wake, now time.Time) {
 
 // updateDue puts q among the due queues, or notes when it will be.
 func (s *Scheduler) updateDue(q *endpointQueue, now time.Time) {
-	if q.nextDue <= now.UnixMilli() {
+	if delete(s.due, q); q.nextDue <= now.UnixMilli() {
 		s.due[q] = struct{}{}
+	} else if q.nextDue != never {
+		s.upcoming.put(q)
 		return
 	}
-	delete(s.due, q)
-	s.nextDue = min(s.nextDue, q.nextDue)
+	s.upcoming.remove(q)
 }
 
 // Stale returns up to limit endpoints whose settings must be given to SetEndpoints before the next Fetches.
@@ -158,6 +158,7 @@ func (s *Scheduler) Forget(now time.Time) {
 		if !stale && q.idle(now) {
 			delete(s.queues, key)
 			delete(s.due, q)
+			s.upcoming.remove(q)
 		}
 		q.used = false
 	}
@@ -170,11 +171,7 @@ func (s *Scheduler) Forget(now time.Time) {
 
 // markAllDue moves the queues whose time has come to due.
 func (s *Scheduler) markAllDue(now time.Time) {
-	if now.UnixMilli() < s.nextDue {
-		return
-	}
-	s.nextDue = never
-	for _, q := range s.queues {
-		s.updateDue(q, now)
+	for s.upcoming.nextDue() <= now.UnixMilli() {
+		s.updateDue(s.upcoming[0], now)
 	}
 }

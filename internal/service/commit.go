@@ -26,6 +26,10 @@ const (
 	costPerSecond = 3 << 20
 
 	gatePatience = 4 * time.Second
+
+	// For repeaterKept after it has repeated a key, a tenant is expected to do so again.
+	repeaterKept   = time.Second
+	repeatersKnown = 1000
 )
 
 var (
@@ -44,8 +48,8 @@ type costed struct {
 	cost int
 }
 
-func (s *Service) newCommitter(limits admission.Limits, atOnce int) committer {
-	return committer{admission.New(limits), &batch.Group[costed]{Flush: s.flush, OneToBlame: store.IsRowFault, Flushers: atOnce, MaxWeight: maxCommitCost}}
+func (s *Service) newCommitter(gate *admission.Gate, atOnce int) committer {
+	return committer{gate, &batch.Group[costed]{Flush: s.flush, OneToBlame: store.IsRowFault, Flushers: atOnce, MaxWeight: maxCommitCost}}
 }
 
 // CheckRoomForBatch refuses a tenant whose large publications already fill its share. To find out what another
@@ -54,16 +58,23 @@ func (s *Service) CheckRoomForBatch(tenant string) error { return s.large.gate.C
 
 func extraTime(cost int) time.Duration { return time.Duration(cost/costPerSecond) * time.Second }
 
+func (s *Service) committerFor(share string, cost int) committer {
+	if cost > largePublication {
+		return s.large
+	}
+	if repeatedAt, ok := s.repeaters.Peek(share); ok && time.Since(repeatedAt) < repeaterKept {
+		return s.repeating
+	}
+	return s.small
+}
+
 // commit plans the deliveries only once they are admitted, since they take far more memory than the request did.
 func (s *Service) commit(ctx context.Context, share string, p *store.Publication, matches []match) (Published, error) {
 	cost := 0
 	for _, m := range matches {
 		cost += len(m.event.Data) + rowCost*store.Rows(m.event, len(m.endpoints))
 	}
-	committer := s.small
-	if cost > largePublication {
-		committer = s.large
-	}
+	committer := s.committerFor(share, cost)
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout+extraTime(cost))
 	defer cancel()
 	permit, err := committer.gate.Enter(ctx, share, int64(max(cost, leastCost)))
@@ -89,6 +100,9 @@ func (s *Service) commit(ctx context.Context, share string, p *store.Publication
 		} else {
 			telemetry.Accepted(len(entry.Deliveries))
 		}
+	}
+	if published.Repeats > 0 {
+		s.repeaters.Add(share, time.Now())
 	}
 	return published, nil
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"sync/atomic"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -39,8 +40,10 @@ type Service struct {
 	catalogue atomic.Pointer[webhook.Catalogue]
 
 	matching, listing *admission.Gate
-	// Large publications commit apart, so that small ones never wait for them.
-	small, large committer
+	// Large publications commit apart, so that small ones never wait for them. So do those of tenants that are
+	// repeating idempotency keys, since one repeat costs its whole commit three more round trips.
+	small, large, repeating committer
+	repeaters               *lru.Cache[string, time.Time]
 
 	polling *admission.Gate
 	waiters *waiters
@@ -64,7 +67,9 @@ func New(db *store.Store, coordinator Coordinator, settings Settings) *Service {
 	}
 	s.catalogue.Store(webhook.NewCatalogue(0, nil))
 	s.keys, _ = lru.New[[sha256.Size]byte, cachedKey](cachedKeys) // fails only for a size below 1
-	s.small, s.large = s.newCommitter(smallLimits, 1), s.newCommitter(largeLimits, int(largeLimits.Whole/largeLimits.Share))
+	s.small, s.large = s.newCommitter(admission.New(smallLimits), 1), s.newCommitter(admission.New(largeLimits), int(largeLimits.Whole/largeLimits.Share))
+	s.repeating = s.newCommitter(s.small.gate, 1)
+	s.repeaters, _ = lru.New[string, time.Time](repeatersKnown)
 	s.acks = batch.Group[[]*store.Record]{Flush: s.flushAcks, OneToBlame: store.IsRowFault, Flushers: 1, MaxWeight: maxPollSize}
 	return s
 }

@@ -74,7 +74,7 @@ func (s *RunQueue) EndpointFigures(ctx context.Context, endpoints []webhook.ID, 
 // SaveHealth stores what the leader has seen of endpoints.
 func (s *RunQueue) SaveHealth(ctx context.Context, changed []webhook.EndpointHealth) error {
 	type row = webhook.EndpointHealth
-	return s.db.Write(ctx, "save endpoints' health", db.Bulk(`
+	return s.db.WithoutSync().Write(ctx, "save endpoints' health", db.Bulk(`
 		INSERT INTO endpoint_health (endpoint_key, recent, failures, failing_since, last_success_at, waiting_for)
 		SELECT i.* FROM input i WHERE EXISTS (SELECT 1 FROM endpoints e WHERE e.key = i.key)
 		ON CONFLICT (endpoint_key) DO UPDATE SET recent = excluded.recent, failures = excluded.failures,

@@ -72,7 +72,6 @@ func (c Copy) copyTable(ctx context.Context, source *sql.DB, conn *pgx.Conn, tab
 		return err
 	}
 	found, _ := conn.Query(ctx, "SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped", table.Sanitize())
-	defer found.Close()
 	columns, err := pgx.CollectRows(found, pgx.RowToStructByPos[columnType])
 	if err != nil {
 		return err
@@ -81,7 +80,7 @@ func (c Copy) copyTable(ctx context.Context, source *sql.DB, conn *pgx.Conn, tab
 	for i, column := range columns {
 		names[i], cells[i] = column.Name, newCell(column.Type)
 	}
-	rows, err := source.QueryContext(ctx, "SELECT "+strings.Join(names, ", ")+" FROM "+table[1]) //nolint:gosec // the names are our own
+	rows, err := source.QueryContext(ctx, "SELECT "+strings.Join(names, ", ")+" FROM "+table[1]) //nolint:gosec,sqlclosecheck // the names are our own, and it is closed below
 	if err != nil {
 		return err
 	}
