@@ -9,7 +9,7 @@ PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 VERSION ?= $(shell git describe --tags --always --dirty)
 BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
 
-.PHONY: help build run test test-real chaos fuzz lint generate bench dist
+.PHONY: help build run test test-real test-race chaos fuzz lint generate bench dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' Makefile
@@ -29,6 +29,12 @@ test: ## Test on the embedded stores
 
 test-real: e2e/svix/node_modules sdk/typescript/node_modules ## Test on PostgreSQL and Redis, with several processes, a browser, the SDKs and a short round of chaos
 	$(TEST) -tags real ./internal/store ./e2e
+
+# The whole suite under the race detector takes a quarter of an hour on two slow cores, and SQLite's translated C times out.
+RACY_TESTS = Chaos/(worker_killed|leader_frozen|rolling|Redis_flushed|random_bytes)|Poll|MayMix|Idempot|Throttl|Token|Concurrency|RelaysThat|Recall|Catalogue
+test-race: ## Run the tests with the most concurrency under the race detector
+	$(TEST) -race ./handlers ./queue ./receiver ./internal/admission ./internal/batch ./internal/egress
+	$(TEST) -race -tags real ./e2e -run '$(RACY_TESTS)'
 
 chaos: ## Try every fault under load, held to its time limits (ROUNDS, SEED)
 	go test -tags real -count=1 -timeout 2h -v ./e2e -run TestChaos \

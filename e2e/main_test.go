@@ -17,7 +17,7 @@ import (
 )
 
 // patience is how long a test waits for what must happen. It is no measure of speed.
-const patience = 90 * time.Second
+const patience = 3 * time.Minute
 
 var (
 	binary string
