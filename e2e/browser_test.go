@@ -239,6 +239,7 @@ func TestAnIncidentInABrowser(t *testing.T) {
 
 	bad := tn.publish("order.paid", "1", `"deliverAt":"2100-01-01T00:00:00Z"`)
 	b.press("Events")
+	b.until(`location.pathname.endsWith("/events")`) // the page before has the same field
 	b.do(chromedp.SendKeys(`[name="id"]`, bad.ID+"\r"))
 	b.sees("It did not ask for this type.")
 	b.shoot("event-skipped")
