@@ -54,7 +54,7 @@ func (a application) drain(rows, tenants, relays int) (relayed, delivered time.D
 }
 
 func outbox() {
-	const rows, idleRows, idleGap = 50_000, 300, 47 * time.Millisecond
+	const rows = 50_000
 	r := newRig().withStores().withRecapito(1)
 	defer r.close()
 	for tenant := range 100 {
@@ -63,6 +63,8 @@ func outbox() {
 	a := r.application()
 	defer a.close()
 	a.drain(5000, 100, 1)
+	a.idleLatency()
+	fmt.Println()
 	header("50,000 rows wait", "Rows relayed a second", "Delivered a second")
 	for _, c := range []struct {
 		name            string
@@ -75,10 +77,13 @@ func outbox() {
 		}
 		row("%s | %.0f | %.0f", c.name, median(relayRates), median(deliveryRates))
 	}
+}
 
-	must(a.conn.Exec(ctx, "VACUUM recapito_outbox")) // as autovacuum does within a minute
+func (a application) idleLatency() {
+	const idleRows, idleGap = 300, 47 * time.Millisecond
 	idle, t := a.startRelay(), newTally(idleRows, 1)
-	r.sink.tally.Store(t)
+	a.sink.tally.Store(t)
+	defer idle.Stop()
 	time.Sleep(time.Second)
 	used := cpuTime(idle.PID())
 	for i := range idleRows {
@@ -86,7 +91,6 @@ func outbox() {
 		must(a.conn.Exec(ctx, "INSERT INTO recapito_outbox (tenant_id, type, data) VALUES ('tenant0', 'bench.0', $1)", `"`+t.publishing(i)+`"`))
 	}
 	latencies, _ := t.wait()
-	fmt.Println()
 	header("At 20 rows a second, from INSERT to arrival, p50", "p99", "The relay's share of a core")
 	row("%.0f ms | %.0f ms | %.1f%%", milliseconds(median(latencies)), milliseconds(percentile(latencies, 99)), 100*(cpuTime(idle.PID())-used).Seconds()/(idleRows*idleGap).Seconds())
 }

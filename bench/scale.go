@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/recapito-dev/recapito/internal/stack"
@@ -95,7 +96,7 @@ func costs() {
 	leader := must(r.Recapito(binary, "api", r.stores()))
 	await("a leader", func() bool { return strings.Contains(leader.Output(), "now leads") })
 	r.withRecapito(1)
-	header("CPU time for each delivery", "API", "Worker", "Leader", "PostgreSQL", "Redis", "Disk")
+	header("CPU time for each delivery, over", "API", "Worker", "Leader", "PostgreSQL", "Redis", "Disk")
 	for tenant := range 1000 {
 		r.endpoint(fmt.Sprint("tenant", tenant), r.sink.url)
 	}
@@ -107,7 +108,7 @@ func costs() {
 		shares := shareOfACore(func() { rate = r.run(load{events: events, tenants: tenants}).perSecond },
 			[]int{r.senders[1].PID()}, []int{r.senders[0].PID()}, []int{leader.PID()}, must(r.postgres.PIDs()), []int{r.redis.PID()})
 		each := func(i int) float64 { return shares[i] / 100 / rate * 1e6 }
-		row("%d tenants | %.0f µs | %.0f µs | %.0f µs | %.0f µs | %.0f µs | %d bytes", tenants, each(0), each(1), each(2), each(3), each(4), (r.number(size)-before)/events)
+		row("%s | %.0f µs | %.0f µs | %.0f µs | %.0f µs | %.0f µs | %d bytes", english.Plural(tenants, "tenant", ""), each(0), each(1), each(2), each(3), each(4), (r.number(size)-before)/events)
 	}
 }
 
@@ -121,7 +122,7 @@ func steady() {
 	header("After", "Deliveries a second", "p99", "Peak memory, MB", "Database, MB")
 	for part := range parts {
 		result := r.run(load{events: int(rate * steadyFor.Seconds() / parts), rate: rate, tenants: 20})
-		row("%.0f min | %.0f | %.0f ms | %d | %d", steadyFor.Minutes()*float64(part+1)/parts, result.perSecond, milliseconds(result.p99),
+		row("%.1f min | %.0f | %.0f ms | %d | %d", steadyFor.Minutes()*float64(part+1)/parts, result.perSecond, milliseconds(result.p99),
 			r.peakMB(), r.number("SELECT pg_database_size(current_database())")>>20)
 	}
 }
