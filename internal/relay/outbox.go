@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
@@ -41,17 +42,13 @@ type row struct {
 }
 
 func openOutbox(ctx context.Context, url string) (outbox, error) {
-	config, err := pgxpool.ParseConfig(url)
+	config, err := db.ParsePostgresURL(url, queryTimeout)
 	if err != nil {
-		// The parser's own message can quote the password.
-		return outbox{}, errors.New("--from: not a PostgreSQL URL; write it like postgres://user:password@host:5432/name, with special characters percent-encoded")
+		return outbox{}, fmt.Errorf("--from: %w", err)
 	}
-	config.PingTimeout, config.ConnConfig.ConnectTimeout = time.Second, cmp.Or(config.ConnConfig.ConnectTimeout, queryTimeout)
+	config.PingTimeout = time.Second
 	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // so it works behind a pooler too
 	config.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
-	if config.ConnConfig.ValidateConnect == nil {
-		config.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
-	}
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	return outbox{pool}, err
 }

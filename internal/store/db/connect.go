@@ -21,17 +21,26 @@ const (
 	poolerCure     = "behind a pooler in transaction mode, such as PgBouncer, add default_query_exec_mode=cache_describe to the URL"
 )
 
-// OpenPostgres connects to PostgreSQL 14 or later, and migrates it. An empty schemaName is the default.
-func OpenPostgres(ctx context.Context, url, schemaName string) (DB, error) {
+// ParsePostgresURL reads the URL of a primary server. Timeout is for connecting, unless the URL has its own.
+func ParsePostgresURL(url string, timeout time.Duration) (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		// The parser's own message can quote the password.
-		return DB{}, errors.New("RECAPITO_DATABASE_URL: not a PostgreSQL URL; write it like postgres://user:password@host:5432/name, with special characters percent-encoded")
+		return nil, errors.New("not a PostgreSQL URL; write it like postgres://user:password@host:5432/name, with special characters percent-encoded")
 	}
-	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
+	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, timeout)
 	if config.ConnConfig.ValidateConnect == nil {
 		// During a failover, the database's name can lead to a standby for a moment.
 		config.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
+	}
+	return config, nil
+}
+
+// OpenPostgres connects to PostgreSQL 14 or later, and migrates it. An empty schemaName is the default.
+func OpenPostgres(ctx context.Context, url, schemaName string) (DB, error) {
+	config, err := ParsePostgresURL(url, connectTimeout)
+	if err != nil {
+		return DB{}, fmt.Errorf("RECAPITO_DATABASE_URL: %w", err)
 	}
 	setup := stdlib.OpenDB(*config.ConnConfig)
 	defer setup.Close()
