@@ -65,6 +65,31 @@ func TestABurstAfterAnIdleAnalyzeScansNoTable(t *testing.T) {
 	require.Equal(t, 1, count(t, db, "pg_stat_user_indexes WHERE indexrelname = 'outstanding_by_status' AND idx_scan < 100"), "that index is for lists")
 }
 
+// With one endpoint in the statistics, the newest row of the table looks like a short way to any endpoint's newest.
+func TestAnEndpointWithNoSuccessScansNoOtherEndpointsLog(t *testing.T) {
+	t.Parallel()
+	const successes, looks = 2000, 100
+	d := deploy(t, nil)
+	tn, db, failing := d.tenant(t), d.sql(t), d.tenant(t)
+	healthy := tn.endpoint(newSink(t).URL, longTimeout)
+	tn.flood(successes)
+	tn.drained(healthy.ID)
+	stopAutovacuum(t, db, "attempts", "deliveries")
+	must(db.Exec("VACUUM ANALYZE"))(t)
+
+	broken := failing.endpoint(failingSink(t, 500).URL, oneAttempt)
+	failing.ends(failing.send(), wire.DeadLetter)
+	eventually(t, "the saved failure", func() bool { return count(t, db, "endpoint_health WHERE failing_since IS NOT NULL") == 1 })
+	for range looks {
+		failing.state(broken.ID)
+		require.Empty(t, failing.log(wire.DeliveryQuery{Status: wire.Succeeded}))
+	}
+	require.Zero(t, d.Stop())
+	read := rowsRead(t, db)
+	require.Greater(t, read, successes)
+	require.Less(t, read, successes*looks/2, busiestScans(t, db))
+}
+
 func TestPollsAndTestsScanNoBacklog(t *testing.T) {
 	t.Parallel()
 	const backlog, rounds = 10_000, 100

@@ -21,7 +21,7 @@ type Figures struct {
 // healthColumns are of endpoint_health h. The last is the end of the endpoint's newest success, if the row says that it is failing.
 const healthColumns = `coalesce(h.recent, 0), coalesce(h.failures, 0), h.failing_since, h.last_success_at, coalesce(h.waiting_for, ''),
 	CASE WHEN h.failing_since IS NOT NULL THEN
-		(SELECT finished_at FROM attempts WHERE succeeded_for = h.endpoint_key ORDER BY succeeded_for DESC, delivery_id DESC LIMIT 1) END`
+		(SELECT finished_at FROM attempts WHERE succeeded_for == h.endpoint_key ORDER BY succeeded_for DESC, delivery_id DESC LIMIT 1) END`
 
 // scanHealth scans healthColumns, and then more. A leader that stopped may not have saved the success that ended a failure.
 func scanHealth(scan db.Scanner, h *webhook.Health, more ...any) error {

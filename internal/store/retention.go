@@ -135,7 +135,7 @@ const longestListing = 10 * time.Minute
 func (s *Jobs) RemoveLeftovers(ctx context.Context, c Cutoffs, now time.Time) error {
 	var endpoints []webhook.ID
 	if err := s.db.Read(ctx, "remove leftovers", db.Collect(db.Query(`SELECT key FROM endpoints e WHERE sealed IS NULL AND key < $1
-		AND (SELECT 1 FROM deliveries d WHERE d.endpoint_key = e.key ORDER BY d.id LIMIT 1) IS NULL`, orFirst(webhook.FirstIDAt(c.Finished))), &endpoints)); err != nil {
+		AND (SELECT 1 FROM deliveries d WHERE d.endpoint_key == e.key ORDER BY d.endpoint_key, d.id LIMIT 1) IS NULL`, orFirst(webhook.FirstIDAt(c.Finished))), &endpoints)); err != nil {
 		return err
 	}
 	old := slices.MinFunc([]time.Time{c.Finished, c.Idempotent}, time.Time.Compare)
