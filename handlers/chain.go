@@ -43,12 +43,12 @@ func (c *chain) close() (begun, rest []*store.Row) {
 	return c.rows[:c.begun], c.rows[c.begun:]
 }
 
-// chainsOf leaves out the attempts that have no row to send. Each chain's first row counts as begun.
+// chainsOf leaves out the attempts that have no row to send. Each chain's first row counts as begun, so it must be first in its ordering group.
 func chainsOf(task protocol.Task, sendable map[webhook.ID]*store.Row) (chains []*chain) {
 	for attempts := range task.EachChain() {
 		c := &chain{begun: 1}
 		for _, attempt := range attempts {
-			if row := sendable[attempt.Delivery]; row != nil {
+			if row := sendable[attempt.Delivery]; row != nil && (len(c.rows) > 0 || !row.BehindAnother) {
 				c.rows = append(c.rows, row)
 			}
 		}

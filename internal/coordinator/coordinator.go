@@ -36,6 +36,7 @@ type Store interface {
 	Backlogs(ctx context.Context) ([]protocol.Wake, error)
 	Endpoints(ctx context.Context, keys []webhook.ID) ([]webhook.EndpointHealth, error)
 	Fetch(ctx context.Context, requests []*protocol.FetchRequest) error
+	FetchGroups(ctx context.Context, requests []*protocol.GroupRequest) error
 	SetPaused(ctx context.Context, paused bool) error
 	Progress(ctx context.Context, alive time.Duration) (protocol.Progress, error)
 	EndSilentWriters(ctx context.Context) (ended int, err error)
@@ -132,6 +133,7 @@ func (c *Coordinator) lead(ctx context.Context, id webhook.ID, helpers Helpers) 
 	select {
 	case <-subscribed:
 		parts.Go(func() error { return l.run(ctx) })
+		parts.Go(func() error { return l.keepQueue(ctx) })
 		parts.Go(func() error { return c.sweep(ctx, l.inbox) })
 		parts.Go(func() error { l.maintenance.Run(ctx); return nil })
 		parts.Go(func() error { l.mirror.Run(ctx); return nil })

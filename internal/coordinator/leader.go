@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/recapito-dev/recapito/internal/loop"
 	"github.com/recapito-dev/recapito/internal/protocol"
 	"github.com/recapito-dev/recapito/internal/schedule"
@@ -15,6 +17,7 @@ const (
 	forgetEvery     = 30 * time.Second
 	// endpointsPerLoad keeps a round short, so that the lease is renewed on time.
 	endpointsPerLoad = 2000
+	enqueuedAtOnce   = 4
 	// A task costs the same round trips whatever its size, so after a large release the next fetch waits for more to
 	// gather. A cooldown too short for a timer is skipped, and so an idle system never waits.
 	cooldownPerAttempt, shortestCooldown, longestCooldown = 200 * time.Microsecond, time.Millisecond, 8 * time.Millisecond
@@ -30,6 +33,8 @@ type leader struct {
 	mirror      Mirror
 	scheduler   *schedule.Scheduler
 	inbox       *mailbox
+	// paused passes what each check read on to keepQueue.
+	paused chan bool
 
 	term  int64
 	fleet fleet
@@ -41,7 +46,7 @@ type leader struct {
 }
 
 func newLeader(id webhook.ID, store Store, queue Queue, helpers Helpers) *leader {
-	l := &leader{id: id, store: store, queue: queue, scheduler: schedule.New(), inbox: newMailbox(), since: time.Now()}
+	l := &leader{id: id, store: store, queue: queue, scheduler: schedule.New(), inbox: newMailbox(), paused: make(chan bool, 1), since: time.Now()}
 	l.maintenance, l.mirror = helpers(id)
 	return l
 }
@@ -158,11 +163,20 @@ func (l *leader) release(ctx context.Context, fetches []*schedule.Fetch) error {
 		return err
 	}
 	released := l.scheduler.Release(fetches, time.Now())
-	for _, task := range pack(released, l.fleet.taskSize) {
-		task.Term = l.term
-		if err := l.queue.Enqueue(ctx, *task); err != nil {
+	if groups := schedule.GroupRequests(released, time.Now()); len(groups) > 0 {
+		if err := l.store.FetchGroups(ctx, groups); err != nil {
 			return err
 		}
+		released = l.scheduler.ChainGroups(released, groups, time.Now())
+	}
+	enqueuing, calls := errgroup.WithContext(ctx)
+	enqueuing.SetLimit(enqueuedAtOnce)
+	for _, task := range pack(released, l.fleet.taskSize) {
+		task.Term = l.term
+		enqueuing.Go(func() error { return l.queue.Enqueue(calls, *task) })
+	}
+	if err := enqueuing.Wait(); err != nil {
+		return err
 	}
 	if cooldown := fetchCooldown(released); cooldown > shortestCooldown {
 		loop.Sleep(ctx, cooldown)

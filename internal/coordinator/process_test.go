@@ -134,6 +134,10 @@ func (p *process) Fetch(ctx context.Context, requests []*protocol.FetchRequest) 
 	return p.call(func() error { return p.RunQueue.Fetch(ctx, requests) })
 }
 
+func (p *process) FetchGroups(ctx context.Context, requests []*protocol.GroupRequest) error {
+	return p.call(func() error { return p.RunQueue.FetchGroups(ctx, requests) })
+}
+
 func (p *process) Heartbeat(ctx context.Context, worker protocol.Worker, recorded, unfinished []webhook.ID) error {
 	return p.call(func() error { return p.RunQueue.Heartbeat(ctx, worker, recorded, unfinished) })
 }

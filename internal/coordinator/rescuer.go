@@ -40,11 +40,9 @@ func (l *leader) check(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	if err := l.queue.HoldOwnership(ctx); err != nil {
-		return err
-	}
-	if err := l.mirrorPause(ctx, status.Paused); err != nil {
-		return err
+	select {
+	case l.paused <- status.Paused:
+	default:
 	}
 	alive, dead := l.sortWorkers(status, now)
 	unclaimed := unclaimedTasks(l.scheduler.Tasks(), status.Claims, now)
@@ -86,6 +84,21 @@ func (l *leader) startTerm(ctx context.Context, fleet fleet, dead []webhook.ID) 
 	l.scheduler.SetCapacity(fleet.capacity, fleet.taskSize)
 	l.scheduler.Reset(claimed, time.Now())
 	return nil
+}
+
+// keepQueue does each check's work in Redis, so that no release waits for it.
+func (l *leader) keepQueue(ctx context.Context) (err error) {
+	for err == nil {
+		select {
+		case <-ctx.Done():
+			return nil
+		case paused := <-l.paused:
+			if err = l.queue.HoldOwnership(ctx); err == nil {
+				err = l.mirrorPause(ctx, paused)
+			}
+		}
+	}
+	return err
 }
 
 // mirrorPause makes the queue agree with the row. A pause that was made in the queue, with asynq's own tools, becomes the row's.

@@ -35,6 +35,14 @@ type FetchRequest struct {
 	Found []Candidate
 }
 
+// GroupRequest asks the database for the first Limit deliveries of the ordering group that Head is in.
+type GroupRequest struct {
+	Head  webhook.ID
+	Limit int
+	// Found is the answer, in order. Each DueAt is when that delivery is due once it is first.
+	Found []Candidate
+}
+
 // Candidate is an unfinished delivery, with what the scheduler needs to know of it.
 type Candidate struct {
 	AttemptID

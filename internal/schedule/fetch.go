@@ -76,7 +76,7 @@ func (s *Scheduler) Release(fetches []*Fetch, now time.Time) (released []*Releas
 			continue
 		}
 		admitted := s.release(q, fetch, now)
-		q.chain(admitted, fetch.slots)
+		s.chain(q, admitted, fetch, now)
 		released = append(released, admitted...)
 		if q.nextDue > now.UnixMilli() {
 			s.updateDue(q, now)
@@ -101,11 +101,8 @@ func (s *Scheduler) release(q *endpointQueue, fetch *Fetch, now time.Time) (rele
 				q.nextDue, q.nextWeight = c.DueAt, c.Weight
 				return released
 			}
-			attempt := &Released{AttemptID: c.AttemptID, Tenant: q.endpoint.Tenant, Endpoint: q.key, Weight: c.Weight, OrderingGroup: c.OrderingGroup}
-			attempt.Edits = q.endpoint.Edits()
-			s.begin(attempt)
 			q.spend(c.AttemptID, now)
-			released, room, q.rewound = append(released, attempt), room-1, false
+			released, room, q.rewound = append(released, s.admit(q, c)), room-1, false
 		}
 		q.cursor = c.Position()
 	}

@@ -15,17 +15,20 @@ type Released struct {
 	Edits int64
 	// Chain is nil if it has a slot to itself.
 	Chain *Chain
+	// spare is how many more of its ordering group there is room for behind it.
+	spare int
 }
 
-// Chain is shared by attempts that go one after the other in one slot, which is free when all are complete.
-type Chain struct{ left int }
+func (s *Scheduler) admit(q *endpointQueue, c protocol.Candidate) *Released {
+	attempt := &Released{AttemptID: c.AttemptID, Tenant: q.endpoint.Tenant, Endpoint: q.key, Weight: c.Weight, OrderingGroup: c.OrderingGroup, Edits: q.endpoint.Edits()}
+	s.begin(attempt)
+	return attempt
+}
 
 func (s *Scheduler) begin(attempt *Released) {
 	q, t, load := s.queue(attempt.Endpoint), s.tenant(attempt.Tenant), LoadOf(attempt.Weight)
 	s.inFlight[attempt.AttemptID] = attempt
-	if attempt.OrderingGroup != "" {
-		q.groups[attempt.OrderingGroup] = never
-	}
+	q.joinGroup(attempt.OrderingGroup)
 	s.total, t.load, q.load = s.total.Plus(load), t.load.Plus(load), q.load.Plus(load)
 	s.turn++
 	t.served, q.served, q.used = s.turn, s.turn, true
@@ -34,10 +37,9 @@ func (s *Scheduler) begin(attempt *Released) {
 func (s *Scheduler) end(attempt *Released, now time.Time) {
 	q, t, load := s.queues[attempt.Endpoint], s.tenants[attempt.Tenant], LoadOf(attempt.Weight)
 	delete(s.inFlight, attempt.AttemptID)
-	if waiting, ordered := q.groups[attempt.OrderingGroup]; ordered && waiting != never {
+	if waiting := q.leaveGroup(attempt.OrderingGroup); waiting != never {
 		s.Wake(protocol.Wake{Endpoint: q.key, DueAt: waiting}, now)
 	}
-	delete(q.groups, attempt.OrderingGroup)
 	if attempt.Chain != nil {
 		if attempt.Chain.left--; attempt.Chain.left > 0 {
 			q.chained--

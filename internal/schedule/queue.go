@@ -17,10 +17,6 @@ const (
 	// An endpoint that refuses connections fails so fast that its backlog could take all the CPU.
 	unreachableAfter = 10 * time.Second
 	unreachableRate  = 10.0
-	// When an endpoint answers within quickAnswerMs, a slot spends longer being refilled than in use. So
-	// it is given up to maxChain deliveries, to send one after the other.
-	quickAnswerMs = 25
-	maxChain      = 8
 )
 
 // endpointQueue is one endpoint's state.
@@ -41,8 +37,7 @@ type endpointQueue struct {
 	fromWakes     []protocol.Candidate
 	dueAfterWakes int64
 
-	// groups has each ordering key that is in flight, with the due time of a delivery that waits for it, or never.
-	groups map[string]int64
+	groups map[string]*orderingGroup // those with an attempt in flight
 
 	load Load
 	// chained counts the attempts in load that have no slot of their own: all but one of each chain.
@@ -133,36 +128,6 @@ func (q *endpointQueue) room(now time.Time) (room int, wait wire.Wait, until tim
 		return 0, wait, now.Add(time.Duration((wanted-q.tokens)/rate*float64(time.Second)) + time.Microsecond) // never now, through rounding
 	}
 	return min(room, int(q.tokens)), "", time.Time{}
-}
-
-// chainLength is how many deliveries each free slot may be given. Whatever must be decided attempt by attempt rules out a chain.
-func (q *endpointQueue) chainLength(now time.Time) int {
-	if settings := q.endpoint.Settings; !q.quick || settings.RateLimit != nil || settings.CircuitBreaker != nil || q.throttle.active(now) {
-		return 1
-	}
-	return maxChain
-}
-
-// chain spreads attempts evenly over slots.
-func (q *endpointQueue) chain(attempts []*Released, slots int) {
-	for ; len(attempts) > slots; slots-- {
-		length := (len(attempts) + slots - 1) / slots
-		chain := &Chain{left: length}
-		for _, attempt := range attempts[:length] {
-			attempt.Chain = chain
-		}
-		q.chained, attempts = q.chained+length-1, attempts[length:]
-	}
-}
-
-// waitsForGroup reports whether c's ordering group is in flight, and notes that c waits for it. The rows make only
-// one of a group due, but a cancelled one may still be in flight, and a dead letter may be retried.
-func (q *endpointQueue) waitsForGroup(c protocol.Candidate) bool {
-	waiting, busy := q.groups[c.OrderingGroup]
-	if busy {
-		q.groups[c.OrderingGroup] = min(waiting, c.DueAt)
-	}
-	return busy
 }
 
 func (q *endpointQueue) circuitOpen() bool {

@@ -47,7 +47,7 @@ func (s *Scheduler) SetCapacity(capacity Load, taskSize int) {
 func (s *Scheduler) queue(endpoint webhook.ID) *endpointQueue {
 	q := s.queues[endpoint]
 	if q == nil {
-		q = &endpointQueue{key: endpoint, nextDue: never, window: firstWindow, groups: map[string]int64{}}
+		q = &endpointQueue{key: endpoint, nextDue: never, window: firstWindow, groups: map[string]*orderingGroup{}}
 		s.queues[endpoint], s.stale[q] = q, struct{}{}
 	}
 	return q

@@ -66,6 +66,37 @@ func overRequests(sql string, requests []*protocol.FetchRequest) db.Statement {
 		db.Numbers("wanted", requests, func(r row) int { return r.Limit }))
 }
 
+const (
+	groupsInPostgres = `SELECT i.head, n.* FROM input i JOIN turns h ON h.delivery_id == i.head CROSS JOIN LATERAL
+		(SELECT d.id, d.attempts, t.due_at, d.weight FROM turns t JOIN outstanding d ON d.id == t.delivery_id
+		WHERE t.endpoint_key = h.endpoint_key AND t.ordering_key = h.ordering_key ORDER BY t.place, t.seq LIMIT i.wanted) n`
+	groupsInSQLite = `SELECT ?1, d.id, d.attempts, t.due_at, d.weight FROM turns t CROSS JOIN outstanding d ON d.id = t.delivery_id
+		WHERE (t.endpoint_key, t.ordering_key) = (SELECT endpoint_key, ordering_key FROM turns WHERE delivery_id = ?1) ORDER BY t.place, t.seq LIMIT ?2`
+)
+
+// FetchGroups answers each request with the front of its ordering group.
+func (s *RunQueue) FetchGroups(ctx context.Context, requests []*protocol.GroupRequest) error {
+	type row = *protocol.GroupRequest
+	byHead, sql := map[webhook.ID]row{}, groupsInSQLite
+	for _, request := range requests {
+		byHead[request.Head] = request
+	}
+	if s.db.IsPostgres() {
+		sql = groupsInPostgres
+	}
+	return s.db.ForControl().Read(ctx, "fetch ordered deliveries", db.Bulk(sql,
+		db.IDs("head", requests, func(r row) webhook.ID { return r.Head }),
+		db.Numbers("wanted", requests, func(r row) int { return r.Limit })).Each(func(scan db.Scanner) error {
+		var head webhook.ID
+		var c protocol.Candidate
+		if err := scan(&head, &c.Delivery, &c.Attempts, &c.DueAt, &c.Weight); err != nil {
+			return err
+		}
+		byHead[head].Found = append(byHead[head].Found, c)
+		return nil
+	}))
+}
+
 // Endpoints returns those of the endpoints that still have a row, with their health.
 func (s *RunQueue) Endpoints(ctx context.Context, keys []webhook.ID) ([]webhook.EndpointHealth, error) {
 	var endpoints []*webhook.Endpoint

@@ -30,13 +30,9 @@ func (p *rowParts) ofDeliveries(deliveries []webhook.ID, withData bool) []db.Sta
 	}
 }
 
-// fewRows is the most whose parts are loaded in their own round trip. That looks each delivery up again,
-// which for more of them would cost more than a second round trip.
-const fewRows = 32
-
-// loadRowsWithParts is loadRows. The parts are nil if fillFrom had better load them.
+// loadRowsWithParts is loadRows. On SQLite the parts are left to fillFrom, which loads each event only once.
 func (s *RunQueue) loadRowsWithParts(deliveries []webhook.ID, rows *[]*Row) (statements []db.Statement, parts *rowParts) {
-	if s.db.IsPostgres() && len(deliveries) <= fewRows {
+	if s.db.IsPostgres() {
 		parts = &rowParts{versions: map[string]webhook.ID{}}
 		statements = parts.ofDeliveries(deliveries, true)
 	}
