@@ -33,7 +33,7 @@ type suite struct {
 var suites = []suite{
 	{"bullmq", besideBullMQ}, {"features", features}, {"receivers", receivers}, {"isolation", isolation}, {"floods", floods}, {"limits", limits},
 	{"backlog", backlog}, {"embedded", embedded}, {"workers", scaleOut}, {"stored", stored}, {"outbox", outbox}, {"copy", copying},
-	{"cloud-features", cloud(features)}, {"interfaces", cloud(interfaces)}, {"retries", cloud(spreadRetries)}, {"repeats", cloud(repeatedKey)},
+	{"cloud-features", cloud(features)}, {"interfaces", cloud(interfaces)}, {"retries", spreadRetries}, {"repeats", cloud(repeatedKey)},
 	{"costs", cloud(costs)}, {"steady", cloud(steady)},
 }
 

@@ -33,7 +33,7 @@ func shareOfACore(work func(), pids ...[]int) (shares []float64) {
 // spreadRetries gives each endpoint one failed delivery, whose wait is in its URL.
 func spreadRetries() {
 	const tenants, each = 1000, 100
-	r := newRig().withStores().withRecapito(1)
+	r := newRig().withStores().withRecapito(0)
 	defer r.close()
 	r.endpoint("tenant0", r.sink.url)
 	var setUp errgroup.Group
@@ -48,19 +48,30 @@ func spreadRetries() {
 		})
 	}
 	check(setUp.Wait())
+	r.senders[0].Stop()
+	r.senders = nil
+	r.moveStoresAway() // only now, or setting up would take minutes
+	r.withRecapito(1)
+	started := time.Now()
 	for tenant := range tenants {
 		r.flood(fmt.Sprint("down", tenant), 1)
 	}
 	await("the first attempts", func() bool { return r.sink.requests.Load() >= tenants*each })
-	time.Sleep(30 * time.Second)
+	attempted := time.Since(started)
+	await("the outages", func() bool {
+		time.Sleep(time.Second)
+		return r.number("SELECT count(*) FROM endpoint_health WHERE in_outage") == tenants*each
+	})
+	noticed := time.Since(started)
 
 	since := time.Now().UnixMilli()
 	var neighbour result
 	shares := shareOfACore(func() { neighbour = r.run(load{events: 4500, rate: 100}) }, []int{r.senders[0].PID()}, must(r.postgres.PIDs()))
 	late := r.number(fmt.Sprintf(`SELECT percentile_disc(0.99) WITHIN GROUP (ORDER BY retry.started_at - first.finished_at - split_part(retry.url, '?', 2)::bigint)
 		FROM attempts retry JOIN attempts first USING (delivery_id) WHERE retry.number = 2 AND first.number = 1 AND retry.started_at > %d`, since))
-	header("Retries are late by, p99", "Another tenant's p50", "p99", "Worker, share of a core", "PostgreSQL", "Memory, MB")
-	row("%d ms | %.1f ms | %.1f ms | %.0f%% | %.0f%% | %d", late, milliseconds(neighbour.p50), milliseconds(neighbour.p99), shares[0], shares[1], r.peakMB())
+	header("All have failed after", "All outages are noticed after", "Retries are then late by, p99", "Another tenant's p50", "p99", "Worker, share of a core", "PostgreSQL", "Memory, MB")
+	row("%.0f s | %.0f s | %d ms | %.1f ms | %.1f ms | %.0f%% | %.0f%% | %d",
+		attempted.Seconds(), noticed.Seconds(), late, milliseconds(neighbour.p50), milliseconds(neighbour.p99), shares[0], shares[1], r.peakMB())
 }
 
 // repeatedKey has one caller repeat a publish without pause, so that nearly every shared commit has that repeat in it.

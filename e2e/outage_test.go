@@ -74,6 +74,25 @@ func TestAnOutageIsOneNoticeAtEachEndThroughRestarts(t *testing.T) {
 	require.Equal(t, []any{first.DeliveredAt.String(), 51.0, 0.0}, recovered.Get("[failingSince,deadLetters,waiting]").Value())
 }
 
+// The leader looks at 1,000 failing endpoints at a time.
+func TestEachOfManyFailingEndpointsGetsItsNotice(t *testing.T) {
+	t.Parallel()
+	const failing = 1050
+	d := deploy(t, stack.Settings{"FAILING_AFTER": "1s"})
+	tn, down, notices := d.tenant(t), failingSink(t, 500), newSink(t)
+	tn.endpoint(notices.URL, wantsOutages, longTimeout)
+	for range failing {
+		tn.endpoint(down.URL, oneAttempt, longTimeout)
+	}
+	tn.publish("a", "1")
+	told := map[string]bool{}
+	for _, h := range notices.await(failing) {
+		told[h.field("data.endpointId").Str] = true
+		require.Equal(t, "[500,0,1]", h.field("data.[statusCode,waiting,deadLetters]").Raw)
+	}
+	require.Len(t, told, failing)
+}
+
 func TestRecoverSendsAllThatWasHeldBackOldestFirst(t *testing.T) {
 	for name, settings := range map[string]string{"one at a time": `"maxConcurrency":1`, "ordered": `"ordered":true`} {
 		t.Run(name, func(t *testing.T) {

@@ -132,6 +132,20 @@ func TestRelaysThatAreKilledOrRunTogetherLoseAndDoubleNothing(t *testing.T) {
 	a.requireEachOnceInOrder(rounds * each)
 }
 
+func TestTheRelayWorksThroughAPoolerAndItsRestart(t *testing.T) {
+	a := newApplication(t)
+	pooler := must(postgres.Pooler())(t)
+	t.Cleanup(func() { pooler.Kill() })
+	a.database = strings.Replace(a.database, postgres.Address, pooler.Address, 1)
+	a.relay()
+	a.insertNumbers(0, 50)
+	a.awaitRelayed()
+	pooler.Kill()
+	a.insertNumbers(50, 100)
+	require.NoError(t, pooler.Start())
+	a.requireEachOnceInOrder(100)
+}
+
 func TestTheRelayOutlastsWhatStandsInForRecapito(t *testing.T) {
 	a := newApplication(t)
 	gateway := newSink(t, func(w http.ResponseWriter, h hit) {

@@ -226,6 +226,12 @@ func TestACancelledAttemptInFlightStillHoldsItsLine(t *testing.T) {
 
 // The edit and the cancel are made while the receiver holds an attempt, with the next ones already claimed behind it.
 func TestAQuickEndpointsNextAttemptSeesAChange(t *testing.T) {
+	t.Parallel()
+	t.Run("one at a time", func(t *testing.T) { changeBehindAnAttempt(t, `"maxConcurrency":1`) })
+	t.Run("ordered", func(t *testing.T) { changeBehindAnAttempt(t, `"ordered":true`) })
+}
+
+func changeBehindAnAttempt(t *testing.T, settings string) {
 	tn, moved := begin(t), newSink(t)
 	var endpoint wire.Endpoint
 	var ids []string
@@ -241,7 +247,7 @@ func TestAQuickEndpointsNextAttemptSeesAChange(t *testing.T) {
 		}
 		assert.NoError(t, err)
 	})
-	endpoint = tn.endpoint(s.URL, `"maxConcurrency":1`, longTimeout)
+	endpoint = tn.endpoint(s.URL, settings, longTimeout)
 	tn.flood(30)
 	ids = idsOf(tn.log(wire.DeliveryQuery{}))
 	slices.Reverse(ids)

@@ -3,19 +3,16 @@ package app
 
 import (
 	"cmp"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/recapito-dev/recapito/internal/egress"
-	"github.com/recapito-dev/recapito/internal/seal"
 	"github.com/recapito-dev/recapito/internal/store"
 	"github.com/recapito-dev/recapito/internal/telemetry"
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -33,17 +30,6 @@ var (
 	API    = Role{Name: "api", API: true}
 	Worker = Role{Name: "worker", Worker: true}
 )
-
-// Storage says where the data is, and what opens it.
-type Storage struct {
-	DatabaseURL       string   `env:"RECAPITO_DATABASE_URL" placeholder:"URL" help:"postgres://…; by default SQLite in the data folder."`
-	DatabaseURLFile   string   `env:"RECAPITO_DATABASE_URL_FILE" placeholder:"PATH" help:"Read that URL from a file."`
-	DatabaseSchema    string   `env:"RECAPITO_DATABASE_SCHEMA" placeholder:"NAME" help:"The PostgreSQL schema; by default recapito, or where the tables already are."`
-	DataDir           string   `env:"RECAPITO_DATA_DIR" default:"./recapito-data" help:"Holds the SQLite database and the generated keys."`
-	EncryptionKey     string   `env:"RECAPITO_ENCRYPTION_KEY" placeholder:"KEY" help:"Base64 of 32 bytes; seals stored secrets. Generated with SQLite."`
-	EncryptionKeyFile string   `env:"RECAPITO_ENCRYPTION_KEY_FILE" placeholder:"PATH" help:"Read that key from a file."`
-	DecryptionKeys    []string `env:"RECAPITO_DECRYPTION_KEYS" placeholder:"KEY" help:"Other keys that may open stored secrets, during a rotation."`
-}
 
 // Config is every setting of a server. Each is a flag and a variable.
 type Config struct {
@@ -80,29 +66,6 @@ const (
 	maxFailingAfter = 30 * 24 * time.Hour
 )
 
-func (s Storage) embedded() bool { return s.DatabaseURL == "" }
-
-// schemaName is what needs no quotes in SQL, so that it means the same wherever an operator types it.
-var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,62}$`)
-
-// settle reads the settings that are in files, and checks them.
-func (s *Storage) settle() error {
-	s.DatabaseURL, s.DatabaseSchema = strings.TrimSpace(s.DatabaseURL), strings.TrimSpace(s.DatabaseSchema)
-	err := errors.Join(ReadSettingFile("RECAPITO_DATABASE_URL", s.DatabaseURLFile, &s.DatabaseURL),
-		ReadSettingFile("RECAPITO_ENCRYPTION_KEY", s.EncryptionKeyFile, &s.EncryptionKey))
-	switch {
-	case err != nil:
-		return err
-	case !s.embedded() && !strings.HasPrefix(s.DatabaseURL, "postgres://") && !strings.HasPrefix(s.DatabaseURL, "postgresql://"):
-		return errors.New("RECAPITO_DATABASE_URL: must start with postgres://; leave it unset for SQLite")
-	case s.DatabaseSchema != "" && s.embedded():
-		return errors.New("RECAPITO_DATABASE_SCHEMA: is for PostgreSQL; set RECAPITO_DATABASE_URL too, or leave it unset for SQLite")
-	case s.DatabaseSchema != "" && (!schemaName.MatchString(s.DatabaseSchema) || strings.HasPrefix(s.DatabaseSchema, "pg_")):
-		return fmt.Errorf("RECAPITO_DATABASE_SCHEMA: is %q; use up to 63 lower-case letters, digits and _, not starting with a digit or pg_", s.DatabaseSchema)
-	}
-	return nil
-}
-
 func (c *Config) settle() error {
 	return errors.Join(c.Storage.settle(), ReadSettingFile("RECAPITO_REDIS_URL", c.RedisURLFile, &c.RedisURL),
 		ReadSettingFile("RECAPITO_ADMIN_KEY", c.AdminKeyFile, &c.AdminKey))
@@ -136,10 +99,6 @@ func (c *Config) check(role Role) error {
 	}
 	if c.OperatorTenant = strings.TrimSpace(c.OperatorTenant); c.OperatorTenant != "" {
 		faults = append(faults, webhook.CheckTenant("RECAPITO_OPERATOR_TENANT", c.OperatorTenant))
-	}
-	if role.API {
-		_, err := c.portal()
-		faults = append(faults, err)
 	}
 	return errors.Join(faults...)
 }
@@ -197,26 +156,4 @@ func (c *Config) address(role Role) string {
 		return cmp.Or(c.Listen, DefaultListen)
 	}
 	return c.Listen
-}
-
-func (s Storage) sealer() (*seal.Sealer, error) {
-	current, err := parseKey("RECAPITO_ENCRYPTION_KEY", s.EncryptionKey)
-	others := make([]seal.Key, len(s.DecryptionKeys))
-	for i, text := range s.DecryptionKeys {
-		var otherErr error
-		others[i], otherErr = parseKey("RECAPITO_DECRYPTION_KEYS", text)
-		err = cmp.Or(err, otherErr)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return seal.New(current, others...)
-}
-
-func parseKey(variable, text string) (key seal.Key, err error) {
-	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text))
-	if err != nil || len(decoded) != len(key) {
-		return key, fmt.Errorf("%s: must be the base64 of 32 bytes; make one with: openssl rand -base64 32", variable)
-	}
-	return seal.Key(decoded), nil
 }

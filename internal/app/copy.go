@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/recapito-dev/recapito/internal/store"
 )
@@ -31,8 +30,7 @@ func Copy(ctx context.Context, dataDir string, target Storage, progress func(don
 		return copied, fmt.Errorf("--from: must be the data folder of recapito serve: %w", err)
 	}
 	kept := func(name string) (path, key string) {
-		content, _ := os.ReadFile(filepath.Join(dataDir, name)) // a key that was given as a setting has no file
-		if key = strings.TrimSpace(string(content)); key != "" {
+		if key, _ = ReadDataFile(dataDir, name); key != "" { // a key that was given as a setting has no file
 			path, _ = filepath.Abs(filepath.Join(dataDir, name))
 		}
 		return path, key

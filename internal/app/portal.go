@@ -23,7 +23,10 @@ var (
 )
 
 // portal reads the portal's settings, and returns every fault that it finds.
-func (c *Config) portal() (console.Portal, error) {
+func (c *Config) portal(role Role) (console.Portal, error) {
+	if !role.API {
+		return console.Portal{}, nil
+	}
 	portal := console.Portal{Name: strings.TrimSpace(c.PortalName)}
 	faults := []error{webhook.CheckText("RECAPITO_PORTAL_NAME", portal.Name, 100)}
 	if public, err := url.Parse(c.PublicURL); err == nil && public.Host != "" {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/recapito-dev/recapito/api"
 	"github.com/recapito-dev/recapito/handlers"
+	"github.com/recapito-dev/recapito/internal/console"
 	"github.com/recapito-dev/recapito/internal/coordinator"
 	"github.com/recapito-dev/recapito/internal/egress"
 	"github.com/recapito-dev/recapito/internal/maintenance"
@@ -38,6 +39,7 @@ type process struct {
 	guard       egress.Guard
 	proxy       *egress.Proxy
 	defaults    webhook.Defaults
+	portal      console.Portal
 	db          *store.Store
 	queue       *queue.Queue
 	coordinator *coordinator.Coordinator
@@ -60,13 +62,14 @@ func Run(ctx context.Context, role Role, config Config, stdout, stderr io.Writer
 	guard, guardErr := config.guard()
 	proxy, proxyErr := config.proxy()
 	defaults, defaultsErr := config.endpointDefaults()
+	portal, portalErr := config.portal(role)
 	dial, dialErr := p.redisDialer()
-	if err := errors.Join(p.check(role), logErr, guardErr, proxyErr, defaultsErr, dialErr); err != nil {
+	if err := errors.Join(p.check(role), logErr, guardErr, proxyErr, defaultsErr, portalErr, dialErr); err != nil {
 		return err
 	}
 	slog.SetDefault(logger)
 	log.SetOutput(io.Discard) // net/http would print what a receiver says unasked, which may repeat a credential
-	p.guard, p.proxy, p.defaults = guard, proxy, defaults
+	p.guard, p.proxy, p.defaults, p.portal = guard, proxy, defaults, portal
 	flushTraces, err := telemetry.StartTracing(ctx)
 	if err != nil {
 		return err
@@ -193,15 +196,11 @@ func (p *process) serve(ctx context.Context, listener net.Listener, base string)
 		}
 		svc := service.New(p.db, p.coordinator, settings)
 		go svc.WakePolls(ctx, p.queue.ListenForPollers)
-		portal, err := p.portal()
-		if err != nil {
-			return err
-		}
 		if _, err := svc.Catalogue(ctx); err != nil { // before the first publish is checked against it
 			return err
 		}
 		go svc.FollowCatalogue(ctx)
-		server := api.New(svc, p.db, p.queue, portal)
+		server := api.New(svc, p.db, p.queue, p.portal)
 		defer server.Close()
 		handler = server
 	}

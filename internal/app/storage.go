@@ -1,31 +1,52 @@
 package app
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
-
-	"github.com/gofrs/flock"
 
 	"github.com/recapito-dev/recapito/internal/seal"
 	"github.com/recapito-dev/recapito/internal/store"
 )
 
-// The files of the data folder.
-const (
-	AdminKeyFile = "admin.key"
-	// URLFile tells the CLI where the server listens.
-	URLFile           = "url"
-	encryptionKeyFile = "encryption.key"
-	databaseFile      = "recapito.db"
-	lockFile          = "lock"
-)
+// Storage says where the data is, and what opens it.
+type Storage struct {
+	DatabaseURL       string   `env:"RECAPITO_DATABASE_URL" placeholder:"URL" help:"postgres://…; by default SQLite in the data folder."`
+	DatabaseURLFile   string   `env:"RECAPITO_DATABASE_URL_FILE" placeholder:"PATH" help:"Read that URL from a file."`
+	DatabaseSchema    string   `env:"RECAPITO_DATABASE_SCHEMA" placeholder:"NAME" help:"The PostgreSQL schema; by default recapito, or where the tables already are."`
+	DataDir           string   `env:"RECAPITO_DATA_DIR" default:"./recapito-data" help:"Holds the SQLite database and the generated keys."`
+	EncryptionKey     string   `env:"RECAPITO_ENCRYPTION_KEY" placeholder:"KEY" help:"Base64 of 32 bytes; seals stored secrets. Generated with SQLite."`
+	EncryptionKeyFile string   `env:"RECAPITO_ENCRYPTION_KEY_FILE" placeholder:"PATH" help:"Read that key from a file."`
+	DecryptionKeys    []string `env:"RECAPITO_DECRYPTION_KEYS" placeholder:"KEY" help:"Other keys that may open stored secrets, during a rotation."`
+}
+
+func (s Storage) embedded() bool { return s.DatabaseURL == "" }
+
+// schemaName is what needs no quotes in SQL, so that it means the same wherever an operator types it.
+var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,62}$`)
+
+// settle reads the settings that are in files, and checks them.
+func (s *Storage) settle() error {
+	s.DatabaseURL, s.DatabaseSchema = strings.TrimSpace(s.DatabaseURL), strings.TrimSpace(s.DatabaseSchema)
+	err := errors.Join(ReadSettingFile("RECAPITO_DATABASE_URL", s.DatabaseURLFile, &s.DatabaseURL),
+		ReadSettingFile("RECAPITO_ENCRYPTION_KEY", s.EncryptionKeyFile, &s.EncryptionKey))
+	switch {
+	case err != nil:
+		return err
+	case !s.embedded() && !strings.HasPrefix(s.DatabaseURL, "postgres://") && !strings.HasPrefix(s.DatabaseURL, "postgresql://"):
+		return errors.New("RECAPITO_DATABASE_URL: must start with postgres://; leave it unset for SQLite")
+	case s.DatabaseSchema != "" && s.embedded():
+		return errors.New("RECAPITO_DATABASE_SCHEMA: is for PostgreSQL; set RECAPITO_DATABASE_URL too, or leave it unset for SQLite")
+	case s.DatabaseSchema != "" && (!schemaName.MatchString(s.DatabaseSchema) || strings.HasPrefix(s.DatabaseSchema, "pg_")):
+		return fmt.Errorf("RECAPITO_DATABASE_SCHEMA: is %q; use up to 63 lower-case letters, digits and _, not starting with a digit or pg_", s.DatabaseSchema)
+	}
+	return nil
+}
 
 // open opens and migrates the database. Without sealed, it needs no key and must not be used for secrets.
 func (s Storage) open(ctx context.Context, sealed bool) (db *store.Store, closeAll func(), err error) {
@@ -60,51 +81,26 @@ func (s Storage) connect(ctx context.Context, sealed bool) (db *store.Store, err
 	return store.OpenPostgres(ctx, s.DatabaseURL, s.DatabaseSchema, sealer)
 }
 
-var errInUse = errors.New("another recapito is using")
-
-// lock keeps a second process out of the data folder: with a queue of its own, it would send everything twice.
-func (s Storage) lock() (unlock func(), err error) {
-	if err := os.MkdirAll(s.DataDir, 0o700); err != nil {
-		return nil, fmt.Errorf("RECAPITO_DATA_DIR: %w", err)
-	}
-	lock := flock.New(filepath.Join(s.DataDir, lockFile))
-	if locked, err := lock.TryLock(); err != nil {
-		return nil, fmt.Errorf("RECAPITO_DATA_DIR: %w", err)
-	} else if !locked {
-		return nil, fmt.Errorf("RECAPITO_DATA_DIR: %w %s; stop it, or use PostgreSQL and Redis to run several", errInUse, s.DataDir)
-	}
-	return func() { _ = lock.Unlock() }, nil
-}
-
-func newEncryptionKey() string {
-	var key seal.Key
-	rand.Read(key[:])
-	return base64.StdEncoding.EncodeToString(key[:])
-}
-
-func newAdminKey() string { return "mc_admin_" + rand.Text() + rand.Text()[:14] }
-
-// keptKey reads a key from the data folder, generating it the first time.
-func (s Storage) keptKey(name string, generate func() string) (string, error) {
-	path := filepath.Join(s.DataDir, name)
-	kept, err := os.ReadFile(path)
-	if key := strings.TrimSpace(string(kept)); key != "" {
-		return key, nil
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("RECAPITO_DATA_DIR: %w", err)
-	}
-	key := generate()
-	// It must be on disk before anything is sealed with it.
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err == nil {
-		_, err = file.WriteString(key + "\n")
-		err = errors.Join(err, file.Sync(), file.Close())
+func (s Storage) sealer() (*seal.Sealer, error) {
+	current, err := parseKey("RECAPITO_ENCRYPTION_KEY", s.EncryptionKey)
+	others := make([]seal.Key, len(s.DecryptionKeys))
+	for i, text := range s.DecryptionKeys {
+		var otherErr error
+		others[i], otherErr = parseKey("RECAPITO_DECRYPTION_KEYS", text)
+		err = cmp.Or(err, otherErr)
 	}
 	if err != nil {
-		return "", fmt.Errorf("RECAPITO_DATA_DIR: %w", err)
+		return nil, err
 	}
-	return key, nil
+	return seal.New(current, others...)
+}
+
+func parseKey(variable, text string) (key seal.Key, err error) {
+	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text))
+	if err != nil || len(decoded) != len(key) {
+		return key, fmt.Errorf("%s: must be the base64 of 32 bytes; make one with: openssl rand -base64 32", variable)
+	}
+	return seal.Key(decoded), nil
 }
 
 // Migrate brings the database up to date.

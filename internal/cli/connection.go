@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
-	"path/filepath"
 	"reflect"
 	"strings"
 
@@ -35,8 +34,8 @@ type Connection struct {
 
 func (c *Connection) client() (*client.Client, error) {
 	kept := func(name string) string {
-		content, _ := os.ReadFile(filepath.Join(c.DataDir, name)) // without it, the default or the error below applies
-		return strings.TrimSpace(string(content))
+		text, _ := app.ReadDataFile(c.DataDir, name) // without it, the default or the error below applies
+		return text
 	}
 	api := &client.Client{URL: cmp.Or(c.URL, kept(app.URLFile), "http://"+app.DefaultListen), Key: strings.TrimSpace(c.Key), Tenant: c.Tenant}
 	server, err := url.Parse(api.URL)

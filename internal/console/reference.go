@@ -32,12 +32,12 @@ type referenceCall struct {
 	Request, Response string
 }
 
-// removes is 0 for a call that removes nothing. Otherwise it is higher the more the call removes.
-func (c referenceCall) removes() int {
+// rank orders a topic's calls so that their examples can be pasted in turn. Deletions come last, and a part goes before what it belongs to.
+func (c referenceCall) rank() int {
 	if c.Method != http.MethodDelete {
-		return 0
+		return math.MinInt
 	}
-	return math.MaxInt - len(c.Path)
+	return -len(c.Path)
 }
 
 type referenceSchema struct {
@@ -69,8 +69,7 @@ func (c *console) reference(v *visit) error {
 		}
 	}
 	for _, tag := range file.Tags {
-		// What removes comes last, so that the examples can be pasted in turn.
-		slices.SortStableFunc(calls[tag.Name], func(a, b referenceCall) int { return cmp.Compare(a.removes(), b.removes()) })
+		slices.SortStableFunc(calls[tag.Name], func(a, b referenceCall) int { return cmp.Compare(a.rank(), b.rank()) })
 		page.Topics = append(page.Topics, referenceTopic{tag.Name, tag.Description, calls[tag.Name]})
 	}
 	schemas := file.Components.Schemas.Map()

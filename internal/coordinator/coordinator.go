@@ -59,7 +59,7 @@ type Maintenance interface {
 	// EndpointDeleted asks for the endpoint's unfinished deliveries to be cancelled.
 	EndpointDeleted(endpoint webhook.ID)
 	// SaveHealth calls take if it is ready for more.
-	SaveHealth(take func(limit int) []webhook.EndpointHealth)
+	SaveHealth(take func() []webhook.EndpointHealth)
 }
 
 // Mirror shows failed deliveries in asynqmon. Only Run may block.

@@ -157,6 +157,11 @@ func (p *process) ShrinkClaim(ctx context.Context, task, worker webhook.ID, kept
 
 func (p *process) Record(ctx context.Context, records []*store.Record) (notification protocol.Notification, err error) {
 	err = p.call(func() error { notification, err = p.RunQueue.Record(ctx, records); return err })
+	for _, r := range records {
+		if r.NextHolds && r.Next.BehindAnother {
+			p.sim.chained.Add(1)
+		}
+	}
 	return notification, err
 }
 
@@ -171,7 +176,7 @@ func (p *process) Send(ctx context.Context, d *webhook.Delivery, endpoint *webho
 
 type noHelpers struct{}
 
-func (noHelpers) Run(context.Context)                           {}
-func (noHelpers) EndpointDeleted(webhook.ID)                    {}
-func (noHelpers) SaveHealth(func(int) []webhook.EndpointHealth) {}
-func (noHelpers) Note([]webhook.ID, int)                        {}
+func (noHelpers) Run(context.Context)                        {}
+func (noHelpers) EndpointDeleted(webhook.ID)                 {}
+func (noHelpers) SaveHealth(func() []webhook.EndpointHealth) {}
+func (noHelpers) Note([]webhook.ID, int)                     {}

@@ -82,6 +82,8 @@ type simulation struct {
 	processes []*process
 	retired   []*process
 	term      atomic.Int64
+	// chained counts the ordered attempts whose chain went on after them.
+	chained atomic.Int64
 	// plan draws the events and the faults, apart from the network's draws.
 	plan *rand.Rand
 
@@ -144,6 +146,7 @@ func simulate(t *testing.T, f faults, seed uint64) {
 	s.awaitAll(accepted)
 	if f.name == "none" {
 		assert.Equal(t, firstTerm, s.term.Load(), "a rescue hid a fault of the protocol's own")
+		assert.Positive(t, s.chained.Load())
 	}
 }
 
@@ -165,11 +168,12 @@ func (s *simulation) stopAll(api *process) {
 	time.Sleep(time.Minute) // for messages that are still on their way
 }
 
-// publish sends bursts of events to four endpoints, and returns the deliveries.
+// publish sends bursts of events to five endpoints, and returns the deliveries.
 func (s *simulation) publish(api *process, random *rand.Rand) (accepted []webhook.ID) {
 	ctx := s.t.Context()
 	for id, settings := range map[string]wire.EndpointSettings{
 		"slow": {MaxConcurrency: new(maxConcurrency)}, "ordered": {Ordered: new(true)}, "limited": {RateLimit: new(float64(rateLimit))}, "quick": {MaxConcurrency: new(maxConcurrency)},
+		"chained": {Ordered: new(true)},
 	} {
 		settings.RetryDelaysMs = []int64{300, 300}
 		endpoint := &webhook.Endpoint{Key: webhook.NewID(), Tenant: "acme", ID: id, Settings: settings, Format: webhook.StoredFormat(webhook.NewID(), "", nil)}
@@ -179,8 +183,8 @@ func (s *simulation) publish(api *process, random *rand.Rand) (accepted []webhoo
 	assert.NoError(s.t, err)
 	for end := time.Now().Add(loadLasts); time.Now().Before(end); time.Sleep(time.Duration(random.Int64N(int64(500 * time.Millisecond)))) {
 		endpoint, p := tenant.Endpoints[random.IntN(len(tenant.Endpoints))], &store.Publication{Tenants: store.Tenants{tenant.ID: tenant}}
-		for range 1 + random.IntN(map[string]int{"slow": 2, "ordered": 3, "limited": 6, "quick": 12}[endpoint.ID]) {
-			event := &webhook.Event{Key: webhook.NewID(), Tenant: "acme", Type: "a", Data: []byte("1"), OrderingKey: fmt.Sprint(random.IntN(3))}
+		for range 1 + random.IntN(map[string]int{"slow": 2, "ordered": 3, "limited": 6, "quick": 12, "chained": 12}[endpoint.ID]) {
+			event := &webhook.Event{Key: webhook.NewID(), Tenant: "acme", Type: "a", Data: []byte("1"), OrderingKey: fmt.Sprint(endpoint.ID, random.IntN(3))}
 			d := webhook.NewDelivery(event, endpoint)
 			p.Entries, accepted = append(p.Entries, &store.Entry{Event: event, Deliveries: []*webhook.Delivery{d}}), append(accepted, d.ID)
 		}
@@ -213,9 +217,9 @@ func (s *simulation) receive(ctx context.Context, from *process, d *webhook.Deli
 		line, limit = d.Event.OrderingKey, 1
 	}
 	s.arrive(from, d, line, limit, endpoint.Settings.RateLimit != nil)
-	takes := map[string]time.Duration{"slow": 3 * time.Second, "ordered": 300 * time.Millisecond, "limited": 100 * time.Millisecond, "quick": 20 * time.Millisecond}[endpoint.ID]
+	takesMs := map[string]time.Duration{"slow": 3000, "ordered": 300, "limited": 100, "quick": 20, "chained": 20}[endpoint.ID]
 	switch {
-	case !loop.Sleep(ctx, s.upTo(takes)):
+	case !loop.Sleep(ctx, s.upTo(takesMs*time.Millisecond)):
 		outcome.ErrorCode = wire.Network
 	case d.Attempts == 0 && s.chance(0.1):
 		outcome.StatusCode, outcome.ErrorCode = http.StatusInternalServerError, wire.HTTPStatus

@@ -9,26 +9,24 @@ import (
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
-// healthStep bounds the writes: with many busy endpoints, each one's figures are saved less often.
-const healthStep = 50
-
 // SaveHealth implements coordinator.Maintenance.
-func (m *Maintainer) SaveHealth(take func(limit int) []webhook.EndpointHealth) {
+func (m *Maintainer) SaveHealth(take func() []webhook.EndpointHealth) {
 	if len(m.health) > 0 {
 		return
 	}
-	if changed := take(healthStep); len(changed) > 0 {
+	if changed := take(); len(changed) > 0 {
 		m.health <- changed
 	}
 }
 
 // keepHealth also follows outages, which are in the same rows. One writer of those cannot deadlock.
-func (m *Maintainer) keepHealth(ctx context.Context) error {
+func (m *Maintainer) keepHealth(ctx context.Context) (err error) {
+	var reached webhook.ID
 	for nextLook := time.After(0); ; {
 		select {
 		case <-nextLook:
 			started := time.Now()
-			if err := m.followOutages(ctx); err != nil {
+			if reached, err = m.followOutages(ctx, reached); err != nil {
 				return err
 			}
 			nextLook = time.After(outagePause + outageIdlePart*time.Since(started))

@@ -17,8 +17,11 @@ import (
 	"github.com/recapito-dev/recapito/wire"
 )
 
-// busyPause is the wait for rows that another commit holds.
-const busyPause = 5 * time.Millisecond
+const (
+	// busyPause is the wait for rows that another commit holds.
+	busyPause   = 5 * time.Millisecond
+	longestStep = 200 * time.Millisecond
+)
 
 func (m *Maintainer) runJobs(ctx context.Context) error { return m.stepJobs(ctx, false) }
 
@@ -117,7 +120,7 @@ func (m *Maintainer) backfillStep(ctx context.Context, job *store.Job) ([]protoc
 	var deliveries []*webhook.Delivery
 	started := time.Now()
 	for i, event := range events {
-		if i > 0 && time.Since(started) > pollPause { // a slow filter must not hold up other tenants' jobs
+		if i > 0 && time.Since(started) > longestStep { // a slow filter must not hold up other tenants' jobs
 			step.Last = false
 			break
 		}

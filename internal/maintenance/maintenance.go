@@ -17,7 +17,7 @@ import (
 
 const (
 	stepRows  = store.StepRows
-	pollPause = 200 * time.Millisecond
+	idlePause = 200 * time.Millisecond
 )
 
 // Settings are the operator's choices.
@@ -50,15 +50,15 @@ func New(db *store.Store, notify func(protocol.Notification), settings Settings)
 // Run does the work until ctx ends.
 func (m *Maintainer) Run(ctx context.Context) {
 	var all sync.WaitGroup
-	all.Go(func() { loop.Every(ctx, pollPause, "run a job", m.runJobs) })
-	all.Go(func() { loop.Every(ctx, pollPause, "list a job's rows", m.listJobs) })
-	all.Go(func() { loop.Every(ctx, pollPause, "publish notices", m.publishNotices) })
+	all.Go(func() { loop.Every(ctx, idlePause, "run a job", m.runJobs) })
+	all.Go(func() { loop.Every(ctx, idlePause, "list a job's rows", m.listJobs) })
+	all.Go(func() { loop.Every(ctx, idlePause, "publish notices", m.publishNotices) })
 	all.Go(func() { loop.Every(ctx, m.retentionPause(), "remove old rows", m.removeOld) })
-	all.Go(func() { loop.Every(ctx, pollPause, "save endpoints' health", m.keepHealth) })
-	all.Go(func() { loop.Every(ctx, pollPause, "cancel a deleted endpoint's deliveries", m.cancelDeleted) })
-	all.Go(func() { loop.Every(ctx, pollPause, "refresh the database's statistics", m.db.Jobs.AnalyzeOutgrown) })
+	all.Go(func() { loop.Every(ctx, idlePause, "save endpoints' health", m.keepHealth) })
+	all.Go(func() { loop.Every(ctx, idlePause, "cancel a deleted endpoint's deliveries", m.cancelDeleted) })
+	all.Go(func() { loop.Every(ctx, idlePause, "refresh the database's statistics", m.db.Jobs.AnalyzeOutgrown) })
 	all.Go(func() { loop.Every(ctx, 5*time.Second, "finish an interrupted publish", m.writePlanned) })
-	all.Go(func() { loop.Every(ctx, pollPause, "time out polled deliveries", m.expirePolls) })
+	all.Go(func() { loop.Every(ctx, idlePause, "time out polled deliveries", m.expirePolls) })
 	all.Wait()
 }
 

@@ -1,7 +1,6 @@
 package maintenance
 
 import (
-	"cmp"
 	"context"
 	"encoding/json/v2"
 	"log/slog"
@@ -16,62 +15,82 @@ const (
 	outagePause = 250 * time.Millisecond
 	// Where many endpoints fail, following them takes about a tenth of the time.
 	outageIdlePart = 10
-	// outagesPerLook bounds a commit. The rest wait for the next look.
-	outagesPerLook = 200
+	// outagesPerLook bounds a read and its commit. The next look goes on from there.
+	outagesPerLook = 1000
 )
 
-// followOutages begins and ends outages, each with its notice.
-func (m *Maintainer) followOutages(ctx context.Context) error {
-	troubled, err := m.db.Jobs.Troubled(ctx)
+// turning is an outage that has just begun or ended.
+type turning struct {
+	endpoint *webhook.Endpoint
+	outage   webhook.Outage
+}
+
+// followOutages begins and ends outages, each with its notice. It looks at the endpoints after the given one, and returns where to go on.
+func (m *Maintainer) followOutages(ctx context.Context, after webhook.ID) (reached webhook.ID, err error) {
+	troubled, err := m.db.Jobs.Troubled(ctx, after, outagesPerLook)
 	if err != nil || len(troubled) == 0 {
-		return err
+		return reached, err
+	}
+	if len(troubled) == outagesPerLook {
+		reached = troubled[len(troubled)-1].Key
 	}
 	settings, err := m.db.Jobs.NoticeSettings(ctx, m.settings.Notices)
 	if err != nil {
-		return err
+		return reached, err
 	}
 	var changes []store.OutageChange
+	var turns []turning
 	for _, t := range troubled {
 		next := t.Outage.Next(t.Health, settings.FailingAfter, time.Now())
-		if next == t.Outage || len(changes) == outagesPerLook {
+		if next == t.Outage {
 			continue
 		}
 		tenant, err := m.db.Config.TenantAt(ctx, t.Tenant, t.TenantVersion)
 		if err != nil {
-			return err
+			return reached, err
 		}
-		// Whoever switched it off knows, and nothing can be learnt of it meanwhile.
-		if endpoint := tenant.ByKey[t.Key]; endpoint != nil && endpoint.Active() {
-			change, err := m.changeOutage(ctx, endpoint, t.Outage, next)
-			if err != nil {
-				return err
-			}
-			changes = append(changes, change)
+		switch endpoint := tenant.ByKey[t.Key]; {
+		case endpoint == nil || !endpoint.Active(): // whoever switched it off knows, and nothing can be learnt of it meanwhile
+		case next.IsOpen() == t.Outage.IsOpen():
+			changes = append(changes, store.OutageChange{Endpoint: t.Key, Outage: next})
+		default:
+			turns = append(turns, turning{endpoint, next})
 		}
 	}
-	return m.db.Jobs.SaveOutages(ctx, changes)
+	announced, err := m.announce(ctx, turns)
+	if err != nil {
+		return reached, err
+	}
+	return reached, m.db.Jobs.SaveOutages(ctx, append(changes, announced...))
 }
 
-func (m *Maintainer) changeOutage(ctx context.Context, e *webhook.Endpoint, before, next webhook.Outage) (change store.OutageChange, err error) {
-	change = store.OutageChange{Endpoint: e.Key, Outage: next}
-	if next.IsOpen() == before.IsOpen() {
-		return change, nil
+func (m *Maintainer) announce(ctx context.Context, turns []turning) ([]store.OutageChange, error) {
+	keys, changes := make([]webhook.ID, len(turns)), make([]store.OutageChange, len(turns))
+	for i, t := range turns {
+		keys[i] = t.endpoint.Key
 	}
-	last, err := m.db.Jobs.LastError(ctx, e.Key)
-	if err != nil {
-		return change, err
+	facts, err := m.db.Jobs.OutageFacts(ctx, keys)
+	for i := 0; i < len(turns) && err == nil; i++ {
+		changes[i], err = withNotice(turns[i].endpoint, turns[i].outage, facts[keys[i]])
 	}
-	if next.IsOpen() || last.FinishedAt.After(next.Since) { // by its end, all that failed may have succeeded
-		change.Outage.LastError = lastError(last)
+	return changes, err
+}
+
+func withNotice(e *webhook.Endpoint, outage webhook.Outage, facts *store.OutageFacts) (change store.OutageChange, err error) {
+	if outage.IsOpen() || facts.LastError.FinishedAt.After(outage.Since) { // by its end, all that failed may have succeeded
+		outage.LastError = lastError(facts.LastError)
 	}
-	change.Notice = &store.Notice{Tenant: e.Tenant, Type: webhook.TypeEndpointFailing, Subject: e.Key}
-	if !next.IsOpen() {
+	change = store.OutageChange{Endpoint: e.Key, Outage: outage, Notice: &store.Notice{Tenant: e.Tenant, Type: webhook.TypeEndpointFailing, Subject: e.Key}}
+	if !outage.IsOpen() {
 		if change.Notice.Type = webhook.TypeEndpointRecovered; webhook.ValueOr(e.Settings.AutoRecover, false) {
-			change.Job = autoRecovery(e, next)
+			change.Job = autoRecovery(e, outage)
 		}
 	}
-	slog.Info("an endpoint's outage has begun or ended", "notice", change.Notice.Type, "tenant", e.Tenant, "endpoint", e.ID, "since", next.Since)
-	change.Notice.Data, err = m.outageNotice(ctx, e, change.Outage)
+	slog.Info("an endpoint's outage has begun or ended", "notice", change.Notice.Type, "tenant", e.Tenant, "endpoint", e.ID, "since", outage.Since)
+	change.Notice.Data, err = json.Marshal(wire.OutageNotice{
+		TenantID: e.Tenant, EndpointID: e.ID, URL: e.Settings.URL, FailingSince: wire.Time(outage.Since),
+		LastError: outage.LastError, Waiting: facts.Waiting, DeadLetters: facts.DeadLetters,
+	}, webhook.Verbatim)
 	return change, err
 }
 
@@ -87,17 +106,4 @@ func autoRecovery(e *webhook.Endpoint, outage webhook.Outage) *store.Job {
 
 func lastError(a webhook.Attempt) wire.LastError {
 	return wire.LastError{StatusCode: webhook.OrNil(a.StatusCode), ErrorCode: webhook.OrNil(a.ErrorCode), ErrorMessage: webhook.OrNil(a.Summary())}
-}
-
-func (m *Maintainer) outageNotice(ctx context.Context, e *webhook.Endpoint, outage webhook.Outage) ([]byte, error) {
-	keys := []webhook.ID{e.Key}
-	figures, figuresErr := m.db.RunQueue.EndpointFigures(ctx, keys, store.NoCap)
-	deadLetters, countErr := m.db.Log.CountDeliveries(ctx, store.DeliveryFilter{Tenant: e.Tenant, Endpoints: keys, Unresolved: true}, store.NoCap)
-	if err := cmp.Or(figuresErr, countErr); err != nil {
-		return nil, err
-	}
-	return json.Marshal(wire.OutageNotice{
-		TenantID: e.Tenant, EndpointID: e.ID, URL: e.Settings.URL, FailingSince: wire.Time(outage.Since),
-		LastError: outage.LastError, Waiting: figures[e.Key].Backlog, DeadLetters: deadLetters,
-	}, webhook.Verbatim)
 }

@@ -140,9 +140,11 @@ func (s *Scheduler) markUnsaved(q *endpointQueue) {
 	}
 }
 
-// Unsaved returns up to limit endpoints whose health has changed, the longest unsaved first.
-func (s *Scheduler) Unsaved(limit int) (changed []webhook.EndpointHealth) {
-	count := min(limit, len(s.unsaved))
+// Unsaved returns some of the endpoints whose health has changed, the longest unsaved first. With many
+// busy endpoints it takes only a part, so that each is written every few seconds and not at every attempt.
+func (s *Scheduler) Unsaved() (changed []webhook.EndpointHealth) {
+	const least, part = 50, 20
+	count := min(max(least, len(s.unsaved)/part), len(s.unsaved), maxRound)
 	for _, q := range s.unsaved[:count] {
 		q.unsaved = false
 		changed = append(changed, webhook.EndpointHealth{Endpoint: q.endpoint, Health: q.health})

@@ -71,7 +71,7 @@ func TestAnyHistoryKeepsTheLimitsAndDrains(t *testing.T) {
 				w.now = w.now.Add(time.Duration(rapid.IntRange(1, 4000).Draw(t, "ms")) * time.Millisecond)
 			},
 			"sweep":  func(*rapid.T) { w.sweep() },
-			"forget": func(*rapid.T) { w.Unsaved(100); w.Forget(w.now) },
+			"forget": func(*rapid.T) { w.Unsaved(); w.Forget(w.now) },
 			"":       func(*rapid.T) { w.release() },
 		})
 
@@ -95,6 +95,35 @@ func TestAnyHistoryKeepsTheLimitsAndDrains(t *testing.T) {
 		require.Empty(t, w.turns)
 		require.Zero(t, w.total)
 	})
+}
+
+func TestAQuickEndpointsOrderingGroupGoesAsOneChainOfWhatIsDue(t *testing.T) {
+	w := newWorld(t, 1000)
+	endpoint := w.endpoint("a", wire.EndpointSettings{})
+	w.Wake(w.store(endpoint, 5, 0, 100, "x"), w.now)
+	w.store(endpoint, 1, time.Hour, 100, "x")
+	w.store(endpoint, 1, 0, 100, "x")
+	w.release()
+	require.Zero(t, w.flying[0].spare, "it is not yet known to be quick")
+	w.end(w.flying[0], "")
+
+	w.release()
+	head := w.flying[0]
+	require.Empty(t, GroupRequests(w.flying, head.Delivery.Time()), "a new delivery does not wait for a round trip")
+	requests := GroupRequests(w.flying, head.Delivery.Time().Add(time.Second))
+	require.Len(t, requests, 1)
+	requests[0].Found = w.turns[head.OrderingGroup]
+	w.flying = w.ChainGroups(w.flying, requests, w.now)
+	require.Len(t, w.flying, 4)
+	for i, attempt := range slices.Clone(w.flying) {
+		require.Equal(t, []any{w.turns[head.OrderingGroup][0].AttemptID, head.Chain}, []any{attempt.AttemptID, attempt.Chain})
+		w.end(attempt, "")
+		w.release()
+		require.Len(t, w.flying, 3-i, "nothing of the group goes beside its chain")
+	}
+	require.Zero(t, w.total)
+	require.Zero(t, w.queues[endpoint].chained)
+	require.Empty(t, w.queues[endpoint].groups)
 }
 
 func TestAStaleCompletionLeavesANewerTaskAlone(t *testing.T) {

@@ -118,6 +118,7 @@ func ExpirePolls(ctx context.Context, db *store.Store, notify func(protocol.Noti
 	if err := recordPolls(ctx, db, notify, timeouts); err != nil {
 		return false, err
 	}
+	// Recording has ended most of them. Those whose delivery or endpoint is gone are left.
 	return len(expired) == maxPollSize, db.RunQueue.DropPolls(ctx, expired)
 }
 

@@ -70,13 +70,13 @@ func shareOf(events []*webhook.Event) string {
 func (s *Service) publish(ctx context.Context, events []*webhook.Event) (published Published, err error) {
 	endSpan := telemetry.TracePublish(ctx, shareOf(events), events)
 	defer func() { endSpan(err) }()
-	tenants, err := s.db.Config.TenantsOf(ctx, events, nil)
+	tenants, err := s.db.Config.TenantsOf(ctx, events)
 	if err != nil {
 		return Published{}, err
 	}
 	published, err = s.matchAndCommit(ctx, &store.Publication{Tenants: tenants}, events)
 	if stale, ok := errors.AsType[*store.StaleError](err); ok {
-		if tenants, err = s.db.Config.TenantsOf(ctx, events, stale.Current); err != nil {
+		if tenants, err = s.db.Config.TenantsAt(ctx, stale.Current); err != nil {
 			return Published{}, err
 		}
 		return s.matchAndCommit(ctx, &store.Publication{Tenants: tenants, Fresh: true}, events)

@@ -27,12 +27,12 @@ func (s *RunQueue) Claim(ctx context.Context, task protocol.Task, worker webhook
 		db.ThenRead, // see StartTerm
 		db.Query("SELECT term = $1 AND NOT paused FROM deployment", task.Term).Into(&current),
 	}
-	loading, parts := s.loadRowsWithParts(deliveries, &rows)
+	loading, fill := s.log.loadRowsToSend(deliveries, &rows)
 	if err := s.db.WithoutSync().Write(ctx, "claim a task", append(statements, loading...)...); err != nil || claimed.IsZero() {
 		return nil, false, err
 	}
 	rows = slices.DeleteFunc(rows, func(r *Row) bool { return !current || !r.Status.Unfinished() || r.Attempts != made[r.ID] })
-	rows, err = s.log.fillFrom(ctx, rows, parts)
+	rows, err = fill(ctx, rows)
 	return withoutRecalled(rows), true, err
 }
 

@@ -17,7 +17,7 @@ const (
 		coalesce(o.attempts, (SELECT max(number) FROM attempts a WHERE a.delivery_id = d.id)), coalesce(o.due_at, 0),
 		o.ordering_key IS NOT NULL, coalesce(o.ordering_key, ''), coalesce(o.last_chance, false), d.weight, d.replayed_at,
 		coalesce(o.error_code, ''), coalesce(o.error_message, ''), coalesce(o.crashes, 0),
-		coalesce(o.resolution, ''), coalesce(o.schedule_from, 0), o.finished_at FROM `
+		coalesce(o.resolution, ''), coalesce(o.schedule_from, 0), o.finished_at, (SELECT version FROM tenants t WHERE t.id = d.tenant) FROM `
 	withRows = " JOIN deliveries d ON d.id = i.id LEFT JOIN outstanding o ON o.id == d.id"
 )
 
@@ -41,7 +41,8 @@ type Row struct {
 	Crashes int
 
 	// Tenant is set by fill. It lacks the endpoint if that is deleted.
-	Tenant *Tenant
+	Tenant        *Tenant
+	tenantVersion webhook.ID
 }
 
 func rowsInto(s db.Statement, rows *[]*Row) db.Statement {
@@ -50,7 +51,7 @@ func rowsInto(s db.Statement, rows *[]*Row) db.Statement {
 		var dueAt int64
 		err := scan(&r.ID, &r.Event.Tenant, &r.Event.Key, &r.EndpointKey, &r.Format.ID, &r.ReplayOf, &r.Status, &r.Attempts,
 			&dueAt, &r.Ordered, &r.Event.OrderingKey, &r.LastChance, &r.Weight, &r.ReplayedAt, &r.ErrorCode, &r.ErrorMessage, &r.Crashes,
-			&r.Resolution, &r.ScheduleFrom, &r.FailedAt)
+			&r.Resolution, &r.ScheduleFrom, &r.FailedAt, &r.tenantVersion)
 		if r.BehindAnother = dueAt == behindAnother; dueAt != 0 && !r.BehindAnother {
 			r.DueAt = time.UnixMilli(dueAt)
 		}
@@ -95,12 +96,12 @@ func (s *Log) RowsWithoutData(ctx context.Context, deliveries []webhook.ID) ([]*
 
 // rowsWithoutData runs more in the same round trip.
 func (s *Log) rowsWithoutData(ctx context.Context, deliveries []webhook.ID, more ...db.Statement) (rows []*Row, err error) {
-	parts := &rowParts{versions: map[string]webhook.ID{}}
-	if err := s.db.Read(ctx, "load deliveries", slices.Concat(parts.ofDeliveries(deliveries, false), more, []db.Statement{loadRows(deliveries, &rows)})...); err != nil {
+	var events []*webhook.Event
+	if err := s.db.Read(ctx, "load deliveries", append(more, loadEventsOf(deliveries, false, &events), loadRows(deliveries, &rows))...); err != nil {
 		return nil, err
 	}
 	slices.SortFunc(rows, byID)
-	return s.fillFrom(ctx, rows, parts)
+	return s.fillFrom(ctx, rows, events)
 }
 
 func byID(a, b *Row) int { return a.ID.Compare(b.ID) }

@@ -10,61 +10,53 @@ import (
 	"github.com/recapito-dev/recapito/internal/webhook"
 )
 
-// rowParts is what rows are filled from, besides the cached tenants.
-type rowParts struct {
-	events   []*webhook.Event
-	versions map[string]webhook.ID
-}
-
-// ofDeliveries returns the statements that load the parts, when only the deliveries' ids are known.
-func (p *rowParts) ofDeliveries(deliveries []webhook.ID, withData bool) []db.Statement {
+// loadEventsOf is loadEvents for when only the deliveries' ids are known.
+func loadEventsOf(deliveries []webhook.ID, withData bool, events *[]*webhook.Event) db.Statement {
 	columns := columnsWithoutData
 	if withData {
 		columns = eventColumns
 	}
-	const from = " FROM input i JOIN deliveries d ON d.id = i.id"
-	input := db.IDs("id", deliveries, itself)
-	return []db.Statement{
-		eventsInto(db.Bulk("SELECT "+columns+" FROM (SELECT DISTINCT d.tenant, d.event_key"+from+") k JOIN events e ON e.tenant = k.tenant AND e.key = k.event_key", input), withData, &p.events),
-		versionsFrom(db.Bulk("SELECT t.id, t.version"+from+" JOIN tenants t ON t.id = d.tenant", input), p.versions),
-	}
+	return eventsInto(db.Bulk("SELECT "+columns+" FROM (SELECT DISTINCT d.tenant, d.event_key FROM input i JOIN deliveries d ON d.id = i.id) k"+
+		" JOIN events e ON e.tenant = k.tenant AND e.key = k.event_key", db.IDs("id", deliveries, itself)), withData, events)
 }
 
-// loadRowsWithParts is loadRows. On SQLite the parts are left to fillFrom, which loads each event only once.
-func (s *RunQueue) loadRowsWithParts(deliveries []webhook.ID, rows *[]*Row) (statements []db.Statement, parts *rowParts) {
-	if s.db.IsPostgres() {
-		parts = &rowParts{versions: map[string]webhook.ID{}}
-		statements = parts.ofDeliveries(deliveries, true)
+// loadRowsToSend returns the statements that load rows, and the function that then fills them. PostgreSQL gives their events in
+// the same round trip. SQLite would read an event's data again for each of its deliveries.
+func (s *Log) loadRowsToSend(deliveries []webhook.ID, rows *[]*Row) (loading []db.Statement, fill func(context.Context, []*Row) ([]*Row, error)) {
+	if !s.db.IsPostgres() {
+		return []db.Statement{loadRows(deliveries, rows)}, s.fill
 	}
-	return append(statements, loadRows(deliveries, rows)), parts
+	var events []*webhook.Event
+	return []db.Statement{loadEventsOf(deliveries, true, &events), loadRows(deliveries, rows)},
+		func(ctx context.Context, rows []*Row) ([]*Row, error) { return s.fillFrom(ctx, rows, events) }
 }
 
 // fill gives rows their events, formats and current tenants, reading each once. It drops a row that has just been
 // erased with its endpoint. Any other whose event or format is missing is marked as damaged, so that its attempts fail.
 func (s *Log) fill(ctx context.Context, rows []*Row) ([]*Row, error) {
-	return s.fillFrom(ctx, rows, nil)
+	wanted := map[Item]bool{}
+	for _, r := range rows {
+		wanted[ItemOf(r.Event)] = true
+	}
+	var events []*webhook.Event
+	if err := s.db.Read(ctx, "load deliveries' events", loadEvents(slices.Collect(maps.Keys(wanted)), &events)); err != nil {
+		return nil, err
+	}
+	return s.fillFrom(ctx, rows, events)
 }
 
-// fillFrom loads the parts unless they are given.
-func (s *Log) fillFrom(ctx context.Context, rows []*Row, parts *rowParts) (_ []*Row, err error) {
-	events, tenants := map[Item]*webhook.Event{}, map[string]*Tenant{}
-	for _, r := range rows {
-		events[ItemOf(r.Event)], tenants[r.Event.Tenant] = nil, nil
-	}
-	if parts == nil {
-		parts = &rowParts{versions: map[string]webhook.ID{}}
-		if err := s.db.Read(ctx, "load deliveries' events",
-			loadEvents(slices.Collect(maps.Keys(events)), &parts.events), versionsInto(slices.Collect(maps.Keys(tenants)), parts.versions)); err != nil {
-			return nil, err
-		}
-	}
-	for _, event := range parts.events {
+// fillFrom is fill with the events given.
+func (s *Log) fillFrom(ctx context.Context, rows []*Row, loaded []*webhook.Event) ([]*Row, error) {
+	events, versions := make(map[Item]*webhook.Event, len(loaded)), Versions{}
+	for _, event := range loaded {
 		events[ItemOf(event)] = event
 	}
-	for id := range tenants {
-		if tenants[id], err = s.config.TenantAt(ctx, id, parts.versions[id]); err != nil {
-			return nil, err
-		}
+	for _, r := range rows {
+		versions[r.Event.Tenant] = r.tenantVersion
+	}
+	tenants, err := s.config.TenantsAt(ctx, versions)
+	if err != nil {
+		return nil, err
 	}
 	var outdated []*Row
 	for _, r := range rows {

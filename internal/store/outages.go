@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json/v2"
 	"fmt"
+	"time"
 
 	"github.com/recapito-dev/recapito/internal/store/db"
 	"github.com/recapito-dev/recapito/internal/webhook"
@@ -20,10 +21,11 @@ type Troubled struct {
 	Outage webhook.Outage
 }
 
-// Troubled returns the endpoints whose outages may begin, change or end.
-func (s *Jobs) Troubled(ctx context.Context) (troubled []Troubled, err error) {
+// Troubled returns the next limit endpoints after the given one whose outages may begin, change or end.
+func (s *Jobs) Troubled(ctx context.Context, after webhook.ID, limit int) (troubled []Troubled, err error) {
 	err = s.db.Read(ctx, "list the endpoints in trouble", db.Query(`SELECT `+healthColumns+`, h.outage, e.key, e.tenant, (SELECT version FROM tenants WHERE id = e.tenant)
-		FROM endpoint_health h CROSS JOIN endpoints e WHERE (h.failing_since IS NOT NULL OR h.in_outage) AND e.key == h.endpoint_key AND e.sealed IS NOT NULL`).
+		FROM endpoint_health h CROSS JOIN endpoints e WHERE (h.failing_since IS NOT NULL OR h.in_outage) AND e.key == h.endpoint_key AND e.sealed IS NOT NULL
+		AND h.endpoint_key > $1 ORDER BY h.endpoint_key LIMIT $2`, orFirst(after), limit).
 		Each(func(scan db.Scanner) error {
 			var t Troubled
 			var outage []byte
@@ -35,22 +37,44 @@ func (s *Jobs) Troubled(ctx context.Context) (troubled []Troubled, err error) {
 	return troubled, err
 }
 
-// LastError returns how the last attempt of an endpoint's newest failed delivery ended.
-func (s *Jobs) LastError(ctx context.Context, endpoint webhook.ID) (last webhook.Attempt, err error) {
+// OutageFacts is what a notice says of an endpoint's deliveries.
+type OutageFacts struct {
+	// LastError is how the last attempt of its newest failed delivery ended.
+	LastError            webhook.Attempt
+	Waiting, DeadLetters int
+}
+
+// OutageFacts returns an entry for each endpoint.
+func (s *Jobs) OutageFacts(ctx context.Context, endpoints []webhook.ID) (map[webhook.ID]*OutageFacts, error) {
+	facts, keys := map[webhook.ID]*OutageFacts{}, db.IDs("key", endpoints, itself)
+	for _, key := range endpoints {
+		facts[key] = new(OutageFacts)
+	}
+	counts := db.Bulk(`SELECT i.key, (SELECT count(*) FROM outstanding d WHERE d.endpoint_key = i.key AND d.due_at IS NOT NULL),
+		(SELECT count(*) FROM outstanding d WHERE d.endpoint_key = i.key AND d.status = 'dead_letter' AND d.status <> 'pending' AND coalesce(d.resolution, '') = '')
+		FROM input i`, keys).Each(func(scan db.Scanner) error {
+		var key webhook.ID
+		var counted OutageFacts
+		if err := scan(&key, &counted.Waiting, &counted.DeadLetters); err != nil {
+			return err
+		}
+		facts[key].Waiting, facts[key].DeadLetters = counted.Waiting, counted.DeadLetters
+		return nil
+	})
 	newest := func(status wire.Status) db.Statement {
-		return db.Query(`SELECT a.finished_at, a.status_code, a.location, a.error_code, a.error_message FROM attempts a WHERE a.delivery_id =
-			(SELECT id FROM outstanding WHERE endpoint_key = $1 AND status = $2 AND status <> 'pending' ORDER BY endpoint_key DESC, status DESC, id DESC LIMIT 1)`,
-			endpoint, string(status)).Each(func(scan db.Scanner) error {
+		return db.Bulk(`SELECT i.key, a.finished_at, a.status_code, a.location, a.error_code, a.error_message FROM input i CROSS JOIN attempts a WHERE a.delivery_id =
+			(SELECT id FROM outstanding WHERE endpoint_key == i.key AND status = '`+string(status)+`' AND status <> 'pending' ORDER BY endpoint_key DESC, status DESC, id DESC LIMIT 1)`,
+			keys).Each(func(scan db.Scanner) error {
+			var key webhook.ID
 			var a webhook.Attempt
-			err := scan(&a.FinishedAt, &a.StatusCode, &a.Location, &a.ErrorCode, &a.ErrorMessage)
-			if a.FinishedAt.After(last.FinishedAt) {
-				last = a
+			err := scan(&key, &a.FinishedAt, &a.StatusCode, &a.Location, &a.ErrorCode, &a.ErrorMessage)
+			if err == nil && a.FinishedAt.After(facts[key].LastError.FinishedAt) {
+				facts[key].LastError = a
 			}
 			return err
 		})
 	}
-	err = s.db.Browse(ctx, "read an endpoint's last error", newest(wire.Retrying), newest(wire.DeadLetter), newest(wire.Cancelled))
-	return last, err
+	return facts, s.db.WithTimeout(time.Minute).Read(ctx, "describe endpoints' outages", counts, newest(wire.Retrying), newest(wire.DeadLetter), newest(wire.Cancelled))
 }
 
 // OutageChange is an outage's new state, with the notice and the job that follow from it, if any do.
@@ -63,14 +87,14 @@ type OutageChange struct {
 
 // SaveOutages stores each change with what follows from it in one commit, so no restart loses or doubles a notice.
 func (s *Jobs) SaveOutages(ctx context.Context, changes []OutageChange) error {
-	var statements []db.Statement
+	var jobs []db.Statement
 	var notices []Notice
+	encoded := map[webhook.ID][]byte{}
 	for _, c := range changes {
-		outage, err := json.Marshal(c.Outage)
-		if err != nil {
+		var err error
+		if encoded[c.Endpoint], err = json.Marshal(c.Outage); err != nil {
 			return fmt.Errorf("encode an outage: %w", err)
 		}
-		statements = append(statements, db.Query("UPDATE endpoint_health SET in_outage = $2, outage = $3 WHERE endpoint_key = $1", c.Endpoint, c.Outage.IsOpen(), outage))
 		if c.Notice != nil {
 			notices = append(notices, *c.Notice)
 		}
@@ -79,8 +103,12 @@ func (s *Jobs) SaveOutages(ctx context.Context, changes []OutageChange) error {
 			if err != nil {
 				return err
 			}
-			statements = append(statements, job)
+			jobs = append(jobs, job)
 		}
 	}
-	return s.db.Write(ctx, "save outages", append(statements, insertNotices(notices))...)
+	return s.db.Write(ctx, "save outages", append(jobs, insertNotices(notices),
+		db.Bulk("UPDATE endpoint_health SET in_outage = i.in_outage, outage = i.outage FROM input i WHERE endpoint_health.endpoint_key == i.key",
+			db.IDs("key", changes, func(c OutageChange) webhook.ID { return c.Endpoint }),
+			db.Flags("in_outage", changes, func(c OutageChange) bool { return c.Outage.IsOpen() }),
+			db.Blobs("outage", changes, func(c OutageChange) []byte { return encoded[c.Endpoint] })))...)
 }

@@ -27,7 +27,7 @@ func (r PolledRow) HasExpired() bool { return r.IsHeld() && r.ExpiresAt.Before(t
 // Poll takes due deliveries that no poller has, and returns them filled, oldest first. If there are none, nextDue is when
 // one will be; it is zero if only a commit can change that. Like a claim, a poll does not wait for the disk.
 func (s *RunQueue) Poll(ctx context.Context, endpoint *webhook.Endpoint, limit int) (rows []*Row, nextDue time.Time, err error) {
-	var parts *rowParts
+	var fill func(context.Context, []*Row) ([]*Row, error)
 	err = s.db.WithoutSync().Transact(ctx, "take deliveries for a poller", func(run db.Runner) error {
 		var paused bool
 		var unacknowledged int
@@ -55,14 +55,14 @@ func (s *RunQueue) Poll(ctx context.Context, endpoint *webhook.Endpoint, limit i
 			db.Numbers("attempts", taken, func(c row) int { return c.Attempts }),
 			db.Texts("ordering_group", taken, func(c row) string { return c.OrderingGroup }))
 		var loading []db.Statement
-		loading, parts = s.loadRowsWithParts(deliveries, &rows)
+		loading, fill = s.log.loadRowsToSend(deliveries, &rows)
 		return run(ctx, append(loading, insert)...)
 	})
 	if err != nil || len(rows) == 0 {
 		return nil, nextDue, err
 	}
 	slices.SortFunc(rows, byID)
-	rows, err = s.log.fillFrom(ctx, rows, parts)
+	rows, err = fill(ctx, rows)
 	return withoutRecalled(rows), nextDue, err
 }
 

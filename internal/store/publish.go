@@ -26,13 +26,20 @@ type Publication struct {
 	Refused error
 }
 
-func (p *Publication) isStale(current Versions) bool {
+// staleError returns nil if p was matched against its tenants' current endpoints.
+func (p *Publication) staleError(current Versions) error {
+	stale := false
 	for id, tenant := range p.Tenants {
-		if !p.Fresh && tenant.Version != current[id] {
-			return true
-		}
+		stale = stale || !p.Fresh && tenant.Version != current[id]
 	}
-	return false
+	if !stale {
+		return nil
+	}
+	own := Versions{}
+	for id := range p.Tenants {
+		own[id] = current[id]
+	}
+	return &StaleError{Current: own}
 }
 
 // Entry is one event of a Publication.
@@ -95,8 +102,7 @@ func (s *RunQueue) commit(ctx context.Context, timeout time.Duration, guards []d
 	var entries []*Entry
 	newTenants, failures := map[string]bool{}, FilterErrors{}
 	for _, p := range group {
-		if p.isStale(versions) {
-			p.Refused = &StaleError{Current: versions}
+		if p.Refused = p.staleError(versions); p.Refused != nil {
 			continue
 		}
 		var added []*Entry

@@ -259,6 +259,24 @@ func TestALargeOrderedPublishIsStoredWholeAndInOrder(t *testing.T) {
 	require.ElementsMatch(t, []webhook.ID{p.Entries[0].Deliveries[0].ID, p.Entries[17_000].Deliveries[0].ID}, []webhook.ID{fetch.Found[0].Delivery, fetch.Found[1].Delivery})
 }
 
+func TestAGroupsFrontComesInOrderWithItsDueTimes(t *testing.T) {
+	f := newFixture(t)
+	p, later := f.publication(8), time.Now().Add(time.Hour).Truncate(time.Millisecond)
+	for i, entry := range p.Entries {
+		entry.Event.OrderingKey, entry.Deliveries[0].Ordered = strconv.Itoa(i%2), true
+	}
+	p.Entries[4].Deliveries[0].DueAt = later
+	f.commit(p)
+	id := func(i int) webhook.ID { return p.Entries[i].Deliveries[0].ID }
+	even, odd, gone := &protocol.GroupRequest{Head: id(0), Limit: 3}, &protocol.GroupRequest{Head: id(1), Limit: 10}, &protocol.GroupRequest{Head: webhook.NewID(), Limit: 10}
+	require.NoError(t, f.FetchGroups(f.ctx(), []*protocol.GroupRequest{even, odd, gone}))
+	require.Equal(t, []int{3, 4, 0}, []int{len(even.Found), len(odd.Found), len(gone.Found)})
+	for i, c := range even.Found {
+		require.Equal(t, id(2*i), c.Delivery)
+	}
+	require.Equal(t, later.UnixMilli(), even.Found[2].DueAt)
+}
+
 func TestAnEventWhoseDataWasEmptiedIsDamaged(t *testing.T) {
 	f := newFixture(t)
 	task := f.task(f.publish(1)...)

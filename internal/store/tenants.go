@@ -39,39 +39,54 @@ const (
 	tenantsLoadedAtOnce = 3
 )
 
-func (s *Config) cached(id string) (*Tenant, bool) {
-	tenant, ok := s.tenants.Get(id)
-	return tenant, ok && (tenant.expires.IsZero() || time.Now().Before(tenant.expires))
+// cached returns nil if there is no usable copy.
+func (s *Config) cached(id string) *Tenant {
+	if tenant, ok := s.tenants.Get(id); ok && (tenant.expires.IsZero() || time.Now().Before(tenant.expires)) {
+		return tenant
+	}
+	return nil
 }
 
-// TenantsOf returns the events' tenants, no older than their versions. Without versions, any cached copy will do.
-func (s *Config) TenantsOf(ctx context.Context, events []*webhook.Event, versions Versions) (Tenants, error) {
+// TenantsOf returns the events' tenants. Any cached copy will do.
+func (s *Config) TenantsOf(ctx context.Context, events []*webhook.Event) (Tenants, error) {
 	tenants := Tenants{}
-	var missing []string
 	for _, event := range events {
-		if _, seen := tenants[event.Tenant]; seen {
-			continue
+		if _, seen := tenants[event.Tenant]; !seen {
+			tenants[event.Tenant] = s.cached(event.Tenant)
 		}
-		tenant, ok := s.cached(event.Tenant)
-		if tenants[event.Tenant] = tenant; !ok || versions != nil && tenant.Version != versions[event.Tenant] {
-			missing = append(missing, event.Tenant)
+	}
+	return tenants, s.loadMissing(ctx, tenants, func(string) string { return "first" })
+}
+
+// TenantsAt is TenantAt for several.
+func (s *Config) TenantsAt(ctx context.Context, versions Versions) (Tenants, error) {
+	tenants := make(Tenants, len(versions))
+	for id, version := range versions {
+		if tenants[id] = s.cached(id); tenants[id] != nil && tenants[id].Version != version {
+			tenants[id] = nil
+		}
+	}
+	return tenants, s.loadMissing(ctx, tenants, func(id string) string { return versions[id].String() })
+}
+
+// loadMissing fills the nil entries of tenants.
+func (s *Config) loadMissing(ctx context.Context, tenants Tenants, seenVersion func(id string) string) error {
+	var missing []string
+	for id, tenant := range tenants {
+		if tenant == nil {
+			missing = append(missing, id)
 		}
 	}
 	if len(missing) == 0 {
-		return tenants, nil
+		return nil
 	}
 	loaded := make([]*Tenant, len(missing))
 	loads, ctx := errgroup.WithContext(ctx)
 	loads.SetLimit(tenantsLoadedAtOnce)
 	for i, id := range missing {
 		loads.Go(func() (err error) {
-			switch {
-			case ctx.Err() != nil:
-				err = ctx.Err()
-			case versions == nil:
-				loaded[i], err = s.loadTenant(ctx, id, "first")
-			default:
-				loaded[i], err = s.TenantAt(ctx, id, versions[id])
+			if err = ctx.Err(); err == nil {
+				loaded[i], err = s.loadTenant(ctx, id, seenVersion(id))
 			}
 			return err
 		})
@@ -80,12 +95,12 @@ func (s *Config) TenantsOf(ctx context.Context, events []*webhook.Event, version
 	for i, id := range missing {
 		tenants[id] = loaded[i]
 	}
-	return tenants, err
+	return err
 }
 
 // TenantAt returns a copy no older than version, which the caller has just read from the database.
 func (s *Config) TenantAt(ctx context.Context, id string, version webhook.ID) (*Tenant, error) {
-	if tenant, ok := s.cached(id); ok && tenant.Version == version {
+	if tenant := s.cached(id); tenant != nil && tenant.Version == version {
 		return tenant, nil
 	}
 	return s.loadTenant(ctx, id, version.String())
@@ -129,11 +144,7 @@ func (s *Config) loadTenant(ctx context.Context, id, seenVersion string) (*Tenan
 }
 
 func versionsInto(tenants []string, versions Versions) db.Statement {
-	return versionsFrom(db.Bulk("SELECT t.id, t.version FROM input i JOIN tenants t ON t.id = i.id", db.Texts("id", tenants, itself)), versions)
-}
-
-func versionsFrom(s db.Statement, versions Versions) db.Statement {
-	return s.Each(func(scan db.Scanner) error {
+	return db.Bulk("SELECT t.id, t.version FROM input i JOIN tenants t ON t.id = i.id", db.Texts("id", tenants, itself)).Each(func(scan db.Scanner) error {
 		var id string
 		var version webhook.ID
 		err := scan(&id, &version)

@@ -147,10 +147,11 @@ func (c *Catalogue) Check(e *Event) error {
 
 // Matching returns the types that any of the patterns covers.
 func (c *Catalogue) Matching(patterns []string) []*EventType {
-	return slices.DeleteFunc(slices.Clone(c.Types), func(t *EventType) bool {
-		name := strings.ToLower(t.Name)
-		return !slices.ContainsFunc(patterns, func(pattern string) bool { return matchesPattern(strings.ToLower(pattern), name) })
-	})
+	return slices.DeleteFunc(slices.Clone(c.Types), func(t *EventType) bool { return !slices.ContainsFunc(patterns, t.coveredBy) })
+}
+
+func (t *EventType) coveredBy(pattern string) bool {
+	return matchesPattern(strings.ToLower(pattern), strings.ToLower(t.Name))
 }
 
 // Warnings names each pattern that would bring no event of the catalogue's. It is empty without a catalogue.
@@ -159,11 +160,10 @@ func (c *Catalogue) Warnings(patterns []string) (warnings []string) {
 		return nil
 	}
 	for _, pattern := range patterns {
-		lower := strings.ToLower(pattern)
 		switch exact := c.Type(pattern); {
 		case exact != nil && exact.Deprecated:
 			warnings = append(warnings, fmt.Sprintf("%s is deprecated", exact.Name))
-		case exact != nil, IsNotice(pattern), lower == TypeTest, len(c.Matching([]string{pattern})) > 0:
+		case exact != nil, IsNotice(pattern), strings.EqualFold(pattern, TypeTest), slices.ContainsFunc(c.Types, func(t *EventType) bool { return t.coveredBy(pattern) }):
 		default:
 			warnings = append(warnings, fmt.Sprintf("%s matches no known event type; the nearest is %s", pattern, c.Nearest(pattern)))
 		}

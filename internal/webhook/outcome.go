@@ -31,7 +31,7 @@ type Outcome struct {
 	StatusCode   int // zero without a response
 	ResponseBody string
 	Location     string
-	RetryAfter   time.Duration
+	RetryAfter   time.Duration  // up to MaxRetryAfter
 	ErrorCode    wire.ErrorCode // empty on success
 	ErrorMessage string
 	// TokenUnavailable marks an AuthFailed in which the token server did not refuse: it was down, busy or unclear.
@@ -40,12 +40,12 @@ type Outcome struct {
 
 // Hold is how long the receiver has asked for no more requests, if it has.
 func (o Outcome) Hold() time.Duration {
-	switch asked := max(0, min(o.RetryAfter, MaxRetryAfter)); {
+	switch {
 	case o.ErrorCode == "":
 	case o.StatusCode == http.StatusTooManyRequests:
-		return cmp.Or(asked, defaultHold)
+		return cmp.Or(o.RetryAfter, defaultHold)
 	case o.StatusCode == http.StatusServiceUnavailable:
-		return asked
+		return o.RetryAfter
 	}
 	return 0
 }

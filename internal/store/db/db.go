@@ -11,7 +11,8 @@ import (
 // defaultTimeout bounds each call to PostgreSQL, so that a connection that has gone silent is given up.
 const defaultTimeout = 5 * time.Second
 
-// Runner runs statements in order, and on PostgreSQL in one round trip.
+// Runner runs statements in order, and on PostgreSQL in one round trip. If none of them gives rows, they go
+// with the next call or the commit, which then returns their error.
 type Runner func(ctx context.Context, statements ...Statement) error
 
 // driver is what differs between PostgreSQL and SQLite.

@@ -65,14 +65,21 @@ func (p *postgres) write(ctx context.Context, o options, statements []Statement)
 func (p *postgres) transact(ctx context.Context, o options, work func(Runner) error) error {
 	return p.pools.use(ctx, o, func(ctx context.Context, conn *pgx.Conn) error {
 		unsent := beginWrite(o)
-		run := func(_ context.Context, statements ...Statement) error { // the transaction's deadline holds for all of it
+		send := func(statements ...Statement) error { // the transaction's deadline holds for all of it
 			statements, unsent = append(unsent, statements...), nil
 			return p.inParts(ctx, conn, statements)
 		}
-		if err := work(run); err != nil {
+		err := work(func(_ context.Context, statements ...Statement) error {
+			if slices.ContainsFunc(statements, func(s Statement) bool { return s.onRow != nil && !s.hasNoInput() }) {
+				return send(statements...)
+			}
+			unsent = append(unsent, statements...)
+			return nil
+		})
+		if err != nil {
 			return err
 		}
-		return run(ctx, commit)
+		return send(commit)
 	})
 }
 
