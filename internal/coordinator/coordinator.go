@@ -33,7 +33,7 @@ type Store interface {
 	RenewLease(ctx context.Context, leader webhook.ID, length time.Duration, moving bool) (protocol.Status, error)
 	Resign(ctx context.Context, leader webhook.ID) error
 	StartTerm(ctx context.Context, leader webhook.ID, dead []webhook.ID) (term int64, claimed []protocol.InFlight, err error)
-	Backlogs(ctx context.Context) ([]protocol.Wake, error)
+	Backlogs(ctx context.Context, until time.Time) ([]protocol.Wake, error)
 	Endpoints(ctx context.Context, keys []webhook.ID) ([]webhook.EndpointHealth, error)
 	Fetch(ctx context.Context, requests []*protocol.FetchRequest) error
 	FetchGroups(ctx context.Context, requests []*protocol.GroupRequest) error
@@ -140,20 +140,4 @@ func (c *Coordinator) lead(ctx context.Context, id webhook.ID, helpers Helpers) 
 	case <-ctx.Done():
 	}
 	return parts.Wait()
-}
-
-// sweep wakes every endpoint that has unfinished deliveries. That starts a new leader off, and covers for a lost wake.
-func (c *Coordinator) sweep(ctx context.Context, inbox *mailbox) error {
-	const idlePart = 50 // where a sweep is costly, it takes about a fiftieth of the time
-	for {
-		started := time.Now()
-		wakes, err := c.store.Backlogs(ctx)
-		if err != nil {
-			return err
-		}
-		inbox.put(protocol.Notification{Wakes: wakes})
-		if !loop.Sleep(ctx, min(c.sweepPause+idlePart*time.Since(started), 4*c.sweepPause)) {
-			return nil
-		}
-	}
 }

@@ -30,6 +30,12 @@ func (m *mailbox) put(notification protocol.Notification) {
 	m.arrived.Raise()
 }
 
+func (m *mailbox) size() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.notification.Size()
+}
+
 func (m *mailbox) take() (notification protocol.Notification) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

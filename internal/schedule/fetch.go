@@ -12,6 +12,7 @@ import (
 // Fetch is a FetchRequest with the room that the scheduler has kept for its answer.
 type Fetch struct {
 	protocol.FetchRequest
+	queue     *endpointQueue
 	room      int  // for deliveries
 	slots     int  // for requests at once
 	fromWakes bool // it was answered from wakes
@@ -48,7 +49,7 @@ func (s *Scheduler) Fetches(now time.Time) (fetches []*Fetch, wakeAt time.Time) 
 		slots, wait, until := q.room(now)
 		if room := min(slots*min(q.chainLength(now), s.taskSize), s.sharedRoom(q, q.nextWeight)); room > 0 {
 			t := s.tenant(q.endpoint.Tenant)
-			ready[t] = append(ready[t], &Fetch{Endpoint: q.key, After: q.cursor, TestsOnly: off, room: room, slots: slots})
+			ready[t] = append(ready[t], &Fetch{Endpoint: q.key, After: q.cursor, TestsOnly: off, queue: q, room: room, slots: slots})
 			continue
 		}
 		s.setWait(q, cmp.Or(wait, wire.WaitConcurrency))
@@ -58,7 +59,7 @@ func (s *Scheduler) Fetches(now time.Time) (fetches []*Fetch, wakeAt time.Time) 
 	}
 	fetches = s.share(ready)
 	for _, fetch := range fetches {
-		q := s.queues[fetch.Endpoint]
+		q := fetch.queue
 		if fetch.fromWakes = q.fromWakes != nil && q.dueAfterWakes > now.UnixMilli(); fetch.fromWakes {
 			fetch.Found = slices.SortedFunc(slices.Values(q.fromWakes), func(a, b protocol.Candidate) int { return a.Position().Compare(b.Position()) })
 		}
@@ -70,7 +71,7 @@ func (s *Scheduler) Fetches(now time.Time) (fetches []*Fetch, wakeAt time.Time) 
 // Release takes answered fetches, and returns the attempts that now go. The caller sets their Task.
 func (s *Scheduler) Release(fetches []*Fetch, now time.Time) (released []*Released) {
 	for _, fetch := range fetches {
-		q := s.queues[fetch.Endpoint]
+		q := fetch.queue
 		if len(fetch.Found) > 0 && fetch.Found[0].EndpointVersion > q.endpoint.Version {
 			s.stale[q] = struct{}{}
 			continue

@@ -75,21 +75,20 @@ func (s *Scheduler) Observe(endpoint webhook.ID, c protocol.Completion, now time
 	}
 }
 
-// Reset replaces what is in flight with what the database says, and has every queue start from its first row.
+// Reset replaces what is in flight with what the database says. Each endpoint that is concerned starts from its first row.
 func (s *Scheduler) Reset(attempts []protocol.InFlight, now time.Time) {
 	for _, attempt := range s.inFlight {
 		s.end(attempt, now)
 		s.stale[s.queues[attempt.Endpoint]] = struct{}{} // its completion may have been lost, with a hold in it
+		s.Wake(protocol.Wake{Endpoint: attempt.Endpoint}, now)
 	}
 	// A void task is claimed for a moment too. Of two claims of one attempt, only the newer task's can be real.
 	slices.SortFunc(attempts, func(a, b protocol.InFlight) int { return b.Task.Compare(a.Task) })
 	for _, attempt := range attempts {
 		if s.inFlight[attempt.AttemptID] == nil {
 			s.begin(&Released{InFlight: attempt})
+			s.Wake(protocol.Wake{Endpoint: attempt.Endpoint}, now)
 		}
-	}
-	for key := range s.queues {
-		s.Wake(protocol.Wake{Endpoint: key}, now)
 	}
 }
 

@@ -192,6 +192,6 @@ func (q *endpointQueue) idle(now time.Time) bool {
 		return false
 	}
 	rate, burst := q.rate(now)
-	resting := !q.endpoint.Active() || q.nextDue == never
+	resting := !q.endpoint.Active() || q.nextDue > now.Add(2*Horizon).UnixMilli()
 	return resting && (rate == 0 || q.tokensAt(now, rate, burst) == burst)
 }

@@ -13,6 +13,10 @@ import (
 
 const never = math.MaxInt64
 
+// Horizon is how far ahead the Scheduler must know of deliveries. It forgets an endpoint that is due much later, so
+// its caller must wake each endpoint again once that is due within this time.
+const Horizon = time.Minute
+
 // Scheduler holds what is in flight, and a queue for each endpoint with recent work. All of it can be
 // rebuilt from the database. It is not for concurrent use.
 type Scheduler struct {

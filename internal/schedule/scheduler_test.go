@@ -126,6 +126,24 @@ func TestAQuickEndpointsOrderingGroupGoesAsOneChainOfWhatIsDue(t *testing.T) {
 	require.Empty(t, w.queues[endpoint].groups)
 }
 
+func TestEndpointsThatWaitForLongCostANewTermNothing(t *testing.T) {
+	w := newWorld(t, 100)
+	for range 50 {
+		w.Wake(w.store(w.endpoint("waiting", wire.EndpointSettings{}), 1, time.Hour, 100, ""), w.now)
+	}
+	busy := w.endpoint("busy", wire.EndpointSettings{})
+	w.publish(busy, 1)
+	w.release()
+	w.flying = nil
+	w.Reset(nil, w.now)
+	require.Len(t, w.due, 1)
+	w.release()
+	require.Len(t, w.sent[busy], 2)
+
+	w.Forget(w.now)
+	require.Len(t, w.queues, 1, "the sweep brings the others back before they are due")
+}
+
 func TestAStaleCompletionLeavesANewerTaskAlone(t *testing.T) {
 	w := newWorld(t, 100)
 	w.publish(w.endpoint("a", wire.EndpointSettings{}), 1)

@@ -99,8 +99,7 @@ func (s *Scheduler) share(ready map[*tenant][]*Fetch) (fetches []*Fetch) {
 		}
 		wanting := ready[t]
 		slices.SortFunc(wanting, func(a, b *Fetch) int {
-			first, second := s.queues[a.Endpoint], s.queues[b.Endpoint]
-			return cmp.Or(first.load.Attempts-second.load.Attempts, first.served-second.served)
+			return cmp.Or(a.queue.load.Attempts-b.queue.load.Attempts, a.queue.served-b.queue.served)
 		})
 		part := min(max(1, free/(len(tenants)-i)), s.capacity.half().Attempts-t.load.Attempts)
 		for j, fetch := range wanting[:min(len(wanting), part)] {
@@ -108,7 +107,7 @@ func (s *Scheduler) share(ready map[*tenant][]*Fetch) (fetches []*Fetch) {
 			part, free = part-fetch.room, free-fetch.room
 			// One row more than there is room for tells when the queue is next due.
 			fetch.Limit = fetch.room + 1
-			if q := s.queues[fetch.Endpoint]; q.rewound {
+			if q := fetch.queue; q.rewound {
 				fetch.Limit += q.load.Attempts
 			}
 			fetches = append(fetches, fetch)

@@ -113,19 +113,20 @@ func (s *RunQueue) Endpoints(ctx context.Context, keys []webhook.ID) ([]webhook.
 // sweepTimeout leaves time for 100,000 busy endpoints.
 const sweepTimeout = 10 * time.Second
 
-// Backlogs returns the earliest due time of each endpoint that has unfinished deliveries. It
-// skips from endpoint to endpoint through the index, so the length of a backlog costs nothing.
-func (s *RunQueue) Backlogs(ctx context.Context) (wakes []protocol.Wake, err error) {
+// Backlogs returns the earliest due time of each endpoint that has a delivery due before until, or is deleted and has
+// any unfinished. It skips from endpoint to endpoint through the index, so a backlog's length costs nothing.
+func (s *RunQueue) Backlogs(ctx context.Context, until time.Time) (wakes []protocol.Wake, err error) {
 	const firstAfter = "FROM outstanding WHERE due_at IS NOT NULL AND endpoint_key > %s ORDER BY endpoint_key, due_at LIMIT 1"
 	err = s.db.WithTimeout(sweepTimeout).Read(ctx, "look for due deliveries", db.Query(`
 		WITH RECURSIVE busy (key) AS (
 			SELECT (SELECT endpoint_key `+fmt.Sprintf(firstAfter, "$1")+`)
 			UNION ALL
-			SELECT (SELECT endpoint_key `+fmt.Sprintf(firstAfter, "busy.key")+`) FROM busy WHERE key IS NOT NULL)
-		SELECT key,
-			(SELECT due_at FROM outstanding WHERE endpoint_key = busy.key AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
-			coalesce((SELECT version FROM endpoints e WHERE e.key = busy.key), 0)
-		FROM busy WHERE key IS NOT NULL`, firstID).Each(func(scan db.Scanner) error {
+			SELECT (SELECT endpoint_key `+fmt.Sprintf(firstAfter, "busy.key")+`) FROM busy WHERE key IS NOT NULL),
+		earliest AS MATERIALIZED (SELECT key,
+			(SELECT due_at FROM outstanding WHERE endpoint_key = busy.key AND due_at IS NOT NULL ORDER BY due_at LIMIT 1) AS due_at
+			FROM busy WHERE key IS NOT NULL)
+		SELECT key, due_at, coalesce((SELECT version FROM endpoints e WHERE e.key = earliest.key), 0) FROM earliest
+		WHERE due_at < $2 OR (SELECT 1 FROM endpoints e WHERE e.key = earliest.key AND e.sealed IS NOT NULL) IS NULL`, firstID, until).Each(func(scan db.Scanner) error {
 		var w protocol.Wake
 		err := scan(&w.Endpoint, &w.DueAt, &w.Version)
 		wakes = append(wakes, w)

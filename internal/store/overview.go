@@ -13,7 +13,7 @@ import (
 
 // Totals counts what the metrics show.
 func (s *RunQueue) Totals(ctx context.Context, now time.Time) (totals protocol.Totals, err error) {
-	backlogs, err := s.Backlogs(ctx)
+	backlogs, err := s.Backlogs(ctx, time.Now())
 	if err != nil {
 		return totals, err
 	}
