@@ -217,9 +217,9 @@ func (s *simulation) receive(ctx context.Context, from *process, d *webhook.Deli
 		line, limit = d.Event.OrderingKey, 1
 	}
 	s.arrive(from, d, line, limit, endpoint.Settings.RateLimit != nil)
-	takesMs := map[string]time.Duration{"slow": 3000, "ordered": 300, "limited": 100, "quick": 20, "chained": 20}[endpoint.ID]
+	takesMs := map[string]int{"slow": 3000, "ordered": 300, "limited": 100, "quick": 20, "chained": 20}[endpoint.ID]
 	switch {
-	case !loop.Sleep(ctx, s.upTo(takesMs*time.Millisecond)):
+	case !loop.Sleep(ctx, s.upTo(time.Duration(takesMs)*time.Millisecond)):
 		outcome.ErrorCode = wire.Network
 	case d.Attempts == 0 && s.chance(0.1):
 		outcome.StatusCode, outcome.ErrorCode = http.StatusInternalServerError, wire.HTTPStatus
