@@ -54,7 +54,7 @@ func (q *endpointQueue) link(attempts []*Released) {
 // GroupRequests asks for the ordering groups that ChainGroups could send more of.
 func GroupRequests(released []*Released, now time.Time) (requests []*protocol.GroupRequest) {
 	for _, attempt := range released {
-		if attempt.OrderingGroup != "" && attempt.spare > 0 && now.Sub(attempt.Delivery.Time()) > behindAfter {
+		if attempt.OrderingGroup != "" && attempt.spare > 0 && now.Sub(attempt.Delivery.Time()).Abs() > behindAfter {
 			requests = append(requests, &protocol.GroupRequest{Head: attempt.Delivery, Limit: 1 + attempt.spare})
 		}
 	}
