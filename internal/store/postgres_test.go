@@ -11,6 +11,7 @@ import (
 	"github.com/recapito-dev/recapito/internal/seal"
 	"github.com/recapito-dev/recapito/internal/stack"
 	"github.com/recapito-dev/recapito/internal/store/db"
+	"github.com/recapito-dev/recapito/internal/webhook"
 	"github.com/recapito-dev/recapito/wire"
 )
 
@@ -40,7 +41,7 @@ func TestEndingPassesByARowThatAnotherCommitHolds(t *testing.T) {
 	rows, err := f.Unfinished(f.ctx(), f.endpoint.Key, 10)
 	require.NoError(t, err)
 	require.NoError(t, f.store.db.Transact(f.ctx(), "hold a row", func(run db.Runner) error {
-		require.NoError(t, run(f.ctx(), db.Query("UPDATE outstanding SET crashes = 0 WHERE id = $1", ids[0])))
+		require.NoError(t, run(f.ctx(), db.Query("UPDATE outstanding SET crashes = 0 WHERE id = $1 RETURNING id", ids[0]).Into(new(webhook.ID))))
 		_, ended, err := f.End(f.ctx(), rows, Ending{Status: wire.Cancelled})
 		require.Equal(t, 1, ended)
 		return err
