@@ -43,7 +43,8 @@ func (c *chain) close() (begun, rest []*store.Row) {
 	return c.rows[:c.begun], c.rows[c.begun:]
 }
 
-// chainsOf leaves out the attempts that have no row to send. Each chain's first row counts as begun, so it must be first in its ordering group.
+// chainsOf leaves out the attempts that have no row to send. Each chain's first row counts as begun, so
+// it also leaves out leading rows that are behind another of their ordering group.
 func chainsOf(task protocol.Task, sendable map[webhook.ID]*store.Row) (chains []*chain) {
 	for attempts := range task.EachChain() {
 		c := &chain{begun: 1}

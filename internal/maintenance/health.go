@@ -21,12 +21,11 @@ func (m *Maintainer) SaveHealth(take func() []webhook.EndpointHealth) {
 
 // keepHealth also follows outages, which are in the same rows. One writer of those cannot deadlock.
 func (m *Maintainer) keepHealth(ctx context.Context) (err error) {
-	var reached webhook.ID
 	for nextLook := time.After(0); ; {
 		select {
 		case <-nextLook:
 			started := time.Now()
-			if reached, err = m.followOutages(ctx, reached); err != nil {
+			if m.outagesReached, err = m.followOutages(ctx, m.outagesReached); err != nil {
 				return err
 			}
 			nextLook = time.After(outagePause + outageIdlePart*time.Since(started))

@@ -37,6 +37,8 @@ type Maintainer struct {
 	since   time.Time
 	deleted chan webhook.ID
 	health  chan []webhook.EndpointHealth
+	// outagesReached outlasts an error, so that one page of endpoints cannot hold up the rest.
+	outagesReached webhook.ID
 }
 
 // New returns a Maintainer that does nothing until Run.

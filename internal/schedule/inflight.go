@@ -75,7 +75,8 @@ func (s *Scheduler) Observe(endpoint webhook.ID, c protocol.Completion, now time
 	}
 }
 
-// Reset replaces what is in flight with what the database says. Each endpoint that is concerned starts from its first row.
+// Reset replaces what is in flight with what the database says. Each endpoint with an attempt in flight, before or
+// after, starts from its first row.
 func (s *Scheduler) Reset(attempts []protocol.InFlight, now time.Time) {
 	for _, attempt := range s.inFlight {
 		s.end(attempt, now)

@@ -21,7 +21,7 @@ type Record struct {
 	Outcome         webhook.Outcome
 	Decision        webhook.Decision
 	// Next is the row that its chain sends next, if any. Record sets NextHolds if that is now
-	// first in its group, its endpoint is not held, and its tenant's endpoints and secrets are as they were when it was loaded.
+	// first in its group, neither its endpoint nor the queue is held, and its tenant's endpoints and secrets are as they were when it was loaded.
 	Next      *Row
 	NextHolds bool
 }
@@ -157,7 +157,7 @@ func withAttempts(change string, records []*Record, more ...db.Column) db.Statem
 func nextThatHold(records []*Record) db.Statement {
 	chained := slices.DeleteFunc(slices.Clone(records), func(r *Record) bool { return r.Next == nil })
 	return db.Bulk("SELECT i.id FROM input i WHERE (SELECT due_at FROM outstanding WHERE id = i.id) < "+behindAnotherSQL+" AND (SELECT version FROM tenants WHERE id = i.tenant) = i.version"+
-		" AND coalesce((SELECT held_until FROM throttles WHERE endpoint_key = i.endpoint), 0) <= i.now",
+		" AND coalesce((SELECT held_until FROM throttles WHERE endpoint_key = i.endpoint), 0) <= i.now AND NOT (SELECT paused FROM deployment)",
 		db.IDs("endpoint", chained, func(r *Record) webhook.ID { return r.Next.EndpointKey }),
 		db.Times("now", chained, func(r *Record) time.Time { return r.Outcome.FinishedAt }),
 		db.IDs("id", chained, func(r *Record) webhook.ID { return r.Next.ID }),

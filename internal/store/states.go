@@ -67,7 +67,8 @@ func (s *RunQueue) ProgressOf(ctx context.Context, rows []*Row, now time.Time) (
 		return nil, err
 	}
 	for _, r := range due {
-		if slices.Contains(claimed, r.AttemptID()) || slices.Contains(polled, r.ID) {
+		// A chain claims deliveries that still wait their turn.
+		if slices.Contains(claimed, r.AttemptID()) && !r.BehindAnother || slices.Contains(polled, r.ID) {
 			progress[r.ID] = Progress{InFlight: true}
 		} else {
 			progress[r.ID] = Progress{Wait: waitOf(r, health[r.EndpointKey], paused, now)}

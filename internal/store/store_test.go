@@ -2,10 +2,12 @@ package store
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/recapito-dev/recapito/internal/protocol"
@@ -257,6 +259,32 @@ func TestALargeOrderedPublishIsStoredWholeAndInOrder(t *testing.T) {
 	require.NoError(t, f.Fetch(f.ctx(), []*protocol.FetchRequest{fetch}))
 	require.Len(t, fetch.Found, 2)
 	require.ElementsMatch(t, []webhook.ID{p.Entries[0].Deliveries[0].ID, p.Entries[17_000].Deliveries[0].ID}, []webhook.ID{fetch.Found[0].Delivery, fetch.Found[1].Delivery})
+}
+
+func TestAChainedDeliveryWaitsForItsTurnAndForAPause(t *testing.T) {
+	f := newFixture(t)
+	p := f.publication(3)
+	for _, entry := range p.Entries {
+		entry.Deliveries[0].Ordered = true
+	}
+	f.commit(p)
+	task := f.task(p.Entries[0].Deliveries[0].ID, p.Entries[1].Deliveries[0].ID, p.Entries[2].Deliveries[0].ID)
+	rows := f.claim(task)
+	slices.SortFunc(rows, byID)
+	progress, err := f.ProgressOf(f.ctx(), rows, time.Now().Add(time.Second))
+	require.NoError(t, err)
+	assert.Equal(t, []Progress{{InFlight: true}, {Wait: wire.WaitOrdering}}, []Progress{progress[rows[0].ID], progress[rows[1].ID]})
+
+	for i, paused := range []bool{false, true} {
+		require.NoError(t, f.SetPaused(f.ctx(), paused))
+		record := &Record{
+			Task: task.ID, Worker: f.worker.ID, Delivery: &rows[i].Delivery, Next: rows[i+1],
+			Outcome: webhook.Outcome{StartedAt: time.Now(), FinishedAt: time.Now(), StatusCode: 200}, Decision: webhook.Decision{Status: wire.Succeeded},
+		}
+		_, err := f.Record(f.ctx(), []*Record{record})
+		require.NoError(t, err)
+		assert.Equal(t, !paused, record.NextHolds)
+	}
 }
 
 func TestAGroupsFrontComesInOrderWithItsDueTimes(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 // defaultTimeout bounds each call to PostgreSQL, so that a connection that has gone silent is given up.
 const defaultTimeout = 5 * time.Second
 
-// Runner runs statements in order, and on PostgreSQL in one round trip. If none of them gives rows, they go
-// with the next call or the commit, which then returns their error.
+// Runner runs statements in order. On PostgreSQL, a call is one round trip. A call that gives no rows is put off until
+// one that does, or the commit, which then returns its error. So its input must not change before the commit.
 type Runner func(ctx context.Context, statements ...Statement) error
 
 // driver is what differs between PostgreSQL and SQLite.

@@ -33,7 +33,7 @@ var (
 
 // asLookups leaves the planner no way to join a table but by its index. Given a plain join and
 // a table that was empty when last analysed, it would scan that table for each statement.
-// It also keeps a column in ORDER BY, where = would drop it and let another index look as good.
+// With =, the planner also ignores the joined column in ORDER BY, and may then walk the primary key instead.
 func asLookups(sql string) string {
 	return lookupList.ReplaceAllString(lookupJoin.ReplaceAllString(sql, "= ANY(ARRAY[$1])"), "= ANY(ARRAY$1)")
 }
