@@ -123,6 +123,7 @@ func costs() {
 	}
 }
 
+// steady asks for a fixed rate. A machine that cannot keep it up gives fewer, longer rows.
 func steady() {
 	const rate, parts = 3000, 5
 	r := newRig().withStores().withRecapito(1, stack.Settings{"RETENTION": "1m"})
@@ -131,9 +132,9 @@ func steady() {
 		r.endpoint(fmt.Sprint("tenant", tenant), r.sink.url)
 	}
 	header("After", "Deliveries a second", "p99", "Peak memory, MB", "Database, MB")
-	for part := range parts {
+	for started := time.Now(); time.Since(started) < *steadyFor; {
 		result := r.run(load{events: int(rate * steadyFor.Seconds() / parts), rate: rate, tenants: 20})
-		row("%.1f min | %.0f | %.0f ms | %d | %d", steadyFor.Minutes()*float64(part+1)/parts, result.perSecond, milliseconds(result.p99),
+		row("%.1f min | %.0f | %.0f ms | %d | %d", time.Since(started).Minutes(), result.perSecond, milliseconds(result.p99),
 			r.peakMB(), r.number("SELECT pg_database_size(current_database())")>>20)
 	}
 }
