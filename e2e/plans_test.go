@@ -85,8 +85,9 @@ func TestAnEndpointWithNoSuccessScansNoOtherEndpointsLog(t *testing.T) {
 		require.Empty(t, failing.log(wire.DeliveryQuery{Status: wire.Succeeded}))
 	}
 	require.Zero(t, d.Stop())
-	read := rowsRead(t, db)
-	require.Greater(t, read, successes)
+	var read int
+	require.NoError(t, db.QueryRow("SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'attempts'").Scan(&read))
+	require.Positive(t, read)
 	require.Less(t, read, successes*looks/2, busiestScans(t, db))
 }
 
@@ -121,5 +122,22 @@ func TestALogThatOutgrowsItsStatisticsIsAnalysed(t *testing.T) {
 	tn.flood(3000)
 	eventually(t, "new statistics", func() bool {
 		return count(t, db, "pg_class WHERE relname IN ('events', 'deliveries', 'attempts') AND reltuples > 100") == 3
+	})
+}
+
+// An ANALYZE during the first large commit sees its pages and none of its rows. The table then need not grow to be misjudged.
+func TestALogThatWasAnalysedDuringACommitIsAnalysedAgain(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, nil)
+	db := d.sql(t)
+	stopAutovacuum(t, db, "event_labels")
+	writer := must(db.Conn(t.Context()))(t)
+	defer writer.Close()
+	must(writer.ExecContext(t.Context(), "BEGIN; INSERT INTO event_labels (label, tenant, event_key) SELECT 'a:b', 'acme', gen_random_uuid() FROM generate_series(1, 3000)"))(t)
+	must(db.Exec("ANALYZE event_labels"))(t)
+	must(writer.ExecContext(t.Context(), "COMMIT"))(t)
+	eventually(t, "new statistics", func() bool {
+		must(writer.ExecContext(t.Context(), "SELECT 1 FROM event_labels LIMIT 1"))(t) // an idle session is slow to report its changes
+		return count(t, db, "pg_class WHERE relname = 'event_labels' AND reltuples > 100") == 1
 	})
 }

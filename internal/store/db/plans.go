@@ -38,10 +38,11 @@ func asLookups(sql string) string {
 	return lookupList.ReplaceAllString(lookupJoin.ReplaceAllString(sql, "= ANY(ARRAY[$1])"), "= ANY(ARRAY$1)")
 }
 
-// The log's tables, if they were nearly empty when last analysed and have grown since.
+// The log's tables, if they were nearly empty when last analysed and have grown since. Their size shows that at once,
+// except for the rows of a commit that was under way then.
 const outgrownSQL = `SELECT oid::regclass::text FROM pg_class
 	WHERE relname IN ('events', 'deliveries', 'attempts', 'delivery_labels', 'event_labels') AND relnamespace = $1::text::regnamespace
-	AND reltuples BETWEEN 0 AND 100 AND pg_relation_size(oid) > (2 * relpages + 8) * 8192::bigint`
+	AND reltuples BETWEEN 0 AND 100 AND (pg_relation_size(oid) > (2 * relpages + 8) * 8192::bigint OR pg_stat_get_mod_since_analyze(oid) > 1000)`
 
 // AnalyzeOutgrown replaces statistics under which lookups scan a whole table. Autovacuum would take up to a minute.
 func (d DB) AnalyzeOutgrown(ctx context.Context) error {
