@@ -1,5 +1,5 @@
 # RACE=1 adds the race detector, to the tests and to the binary that they start.
-TEST = go test $(if $(RACE),-race) -count=1 -parallel 8 -timeout 20m
+TEST = go test $(if $(RACE),-race) -count=1 -parallel 6 -timeout 20m
 # The property tests draw the same cases on every run. Give another SEED to explore.
 SEED ?= 1
 export RAPID_SEED = $(SEED)

@@ -160,8 +160,11 @@ func (tn *tenant) flood(count int, change ...func(i int, event *wire.NewEvent)) 
 			apply(i, &events[i])
 		}
 	}
+	// On a busy machine, so large a commit can miss its deadline. The client then repeats it under the same keys.
+	patient := tn.Client
+	patient.Attempts = 0
 	for batch := range slices.Chunk(events, 1000) {
-		must(tn.PublishBatch(tn.t.Context(), batch))(tn.t)
+		must(patient.PublishBatch(tn.t.Context(), batch))(tn.t)
 	}
 }
 
