@@ -202,3 +202,20 @@ func TestListenVerifiesDedupesAndFailsOnRequest(t *testing.T) {
 	awaitOutput(t, listen, "signature does not match")
 	require.Zero(t, listen.Stop())
 }
+
+func TestTailShowsADeliveryThatMatchesLongAfterItsCreation(t *testing.T) {
+	term := newTerminal(t)
+	term.endpoint(failingSink(t, 500).URL, `"retryDelaysMs":[7000]`)
+	byStatus, unresolved := term.start("deliveries", "tail", "--since", "1h", "--status", "dead_letter"), term.start("deliveries", "tail", "--since", "1h", "--unresolved")
+	id := term.send()
+	awaitOutput(t, byStatus, id)
+	awaitOutput(t, unresolved, id)
+}
+
+func TestAnUnsetShellVariableChoosesNoOtherTenantOrKindOfKey(t *testing.T) {
+	term := newTerminal(t)
+	require.Contains(t, term.run(2, "send", "order.paid", "--tenant", ""), "--tenant is empty")
+	require.Contains(t, term.run(2, "listen", "--register", "--addr", "127.0.0.1:0", "--tenant", " "), "--tenant is empty")
+	require.Contains(t, term.run(2, "keys", "create", "warehouse", "--endpoint", ""), "--endpoint is empty")
+	require.Contains(t, term.run(0, "keys", "list"), "No keys")
+}

@@ -17,8 +17,8 @@ type oneOrAll struct {
 }
 
 func (o oneOrAll) check(s *Session, filter any) error {
-	if s.emptyFlag != "" { // an unset shell variable must not widen the selection
-		return UsageError("--" + s.emptyFlag + " is empty; give it a value, or leave it out")
+	if err := refuseEmpty(s.emptyFlags); err != nil { // an unset shell variable must not widen the selection
+		return err
 	}
 	if o.DryRun && !o.All {
 		return UsageError("--dry-run needs --all")

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -74,18 +75,33 @@ type Session struct {
 	ctx  context.Context //nolint:containedctx // it lives for one command
 	api  *client.Client
 	json bool
-	// emptyFlag is a flag that was given with an empty value, if any was.
-	emptyFlag string
+	// emptyFlags were given with an empty value.
+	emptyFlags []string
 }
 
 // ProvideSession gives kong the Session that the commands' Run methods take.
 func (c *Connection) ProvideSession(ctx context.Context, parsed *kong.Context) (*Session, error) {
 	api, err := c.client()
-	s := &Session{ctx: ctx, api: api, json: c.JSON}
+	return &Session{ctx: ctx, api: api, json: c.JSON, emptyFlags: emptyFlags(parsed)}, err
+}
+
+// AfterApply is kong's hook. It keeps an unset shell variable from choosing the default tenant or the local server.
+func (*Connection) AfterApply(parsed *kong.Context) error {
+	return refuseEmpty(slices.DeleteFunc(emptyFlags(parsed), func(name string) bool { return name != "tenant" && name != "url" }))
+}
+
+func emptyFlags(parsed *kong.Context) (names []string) {
 	for _, step := range parsed.Path {
 		if flag := step.Flag; flag != nil && flag.Target.Kind() == reflect.String && strings.TrimSpace(flag.Target.String()) == "" {
-			s.emptyFlag = flag.Name
+			names = append(names, flag.Name)
 		}
 	}
-	return s, err
+	return names
+}
+
+func refuseEmpty(flags []string) error {
+	if len(flags) > 0 {
+		return UsageError("--" + flags[0] + " is empty; give it a value, or leave it out")
+	}
+	return nil
 }

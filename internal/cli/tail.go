@@ -76,7 +76,8 @@ func (t *tail) poll() error {
 		}
 	}
 	// A filter on how it ended matches a delivery long after its creation, so then the start stays put.
-	if next := started.Add(-lateCommits); t.query.Status == "" && t.query.ErrorCode == "" && next.After(t.query.Since.Std()) {
+	byOutcome := t.query.Status != "" || t.query.ErrorCode != "" || t.query.Unresolved
+	if next := started.Add(-lateCommits); !byOutcome && next.After(t.query.Since.Std()) {
 		t.query.Since = wire.Time(next)
 	}
 	for _, d := range slices.Backward(recent) {
