@@ -23,7 +23,6 @@ func exampleText(example any) string {
 
 // curlCommand makes a call with the examples of its parameters.
 func curlCommand(op *huma.Operation, server, body string) string {
-	quoted := func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 	target, query, lines := server+op.Path, url.Values{}, []string{""}
 	if len(op.Security) > 0 {
 		lines = append(lines, `-H "Authorization: Bearer $RECAPITO_KEY"`)
@@ -36,17 +35,17 @@ func curlCommand(op *huma.Operation, server, body string) string {
 		case p.In == "query":
 			query.Set(p.Name, value)
 		default:
-			lines = append(lines, "-H "+quoted(p.Name+": "+value))
+			lines = append(lines, "-H "+shellQuoted(p.Name+": "+value))
 		}
 	}
 	if len(query) > 0 {
 		target += "?" + query.Encode()
 	}
 	if body != "" {
-		lines = append(lines, "-H 'Content-Type: application/json'", "-d "+quoted(strings.ReplaceAll(body, "\n", "\n  ")))
+		lines = append(lines, "-H 'Content-Type: application/json'", "-d "+shellQuoted(strings.ReplaceAll(body, "\n", "\n  ")))
 	}
-	if lines[0] = "curl " + quoted(target); op.Method != http.MethodGet {
-		lines[0] = fmt.Sprintf("curl -X %s %s", op.Method, quoted(target))
+	if lines[0] = "curl " + shellQuoted(target); op.Method != http.MethodGet {
+		lines[0] = fmt.Sprintf("curl -X %s %s", op.Method, shellQuoted(target))
 	}
 	return strings.Join(lines, " \\\n  ")
 }

@@ -123,7 +123,8 @@ func (f *field) holdsPrivateKey() bool {
 	return f.Name == "tls.clientKey" && f.Value != "" && f.Value != wire.Mask || isPrivateKey(f.Value)
 }
 
-// isNamedBy takes events[2] for events, and tls for a tls.ca that is filled in, but not auth.tokenUrl for auth.token.
+// isNamedBy reports whether a refusal's path leads to the field: to a part of it, such as events[2],
+// or to the object that it is filled in for, such as tls for tls.ca.
 func (f *field) isNamedBy(path string) bool {
 	rest, ok := strings.CutPrefix(path, f.Name)
 	return ok && (rest == "" || strings.ContainsAny(rest[:1], ".[ ")) || f.Value != "" && strings.HasPrefix(f.Name, path+".")

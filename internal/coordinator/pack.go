@@ -10,7 +10,6 @@ import (
 
 const (
 	maxTaskAttempts = 250
-	maxTaskBytes    = 4 << 20
 	// tasksPerWorker is how many full tasks fit in the largest worker. A smaller worker requeues what it has no slots for.
 	tasksPerWorker = 8
 )
@@ -51,7 +50,7 @@ func pack(released []*schedule.Released, taskSize int) (tasks []*protocol.Task) 
 		for _, attempt := range chain {
 			bytes += schedule.LoadOf(attempt.Weight).Bytes
 		}
-		if task == nil || len(task.Attempts) > even || len(task.Attempts)+len(chain) > taskSize || task.Bytes+bytes > maxTaskBytes {
+		if task == nil || len(task.Attempts) > even || len(task.Attempts)+len(chain) > taskSize || task.Bytes+bytes > schedule.TaskBytes {
 			task = &protocol.Task{ID: webhook.NewID()}
 			tasks = append(tasks, task)
 		}

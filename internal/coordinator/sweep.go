@@ -13,8 +13,8 @@ import (
 const (
 	// A sweep goes into the leader's inbox in parts, since a full inbox drops completions.
 	sweepPart, sweepPartPause = mailboxEntries / 10, 10 * time.Millisecond
-	// Where a sweep is costly, it takes about a fiftieth of the time.
-	sweepIdlePart = 50
+	// A costly sweep is followed by fifty times its length of rest, up to four of the usual pauses.
+	sweepIdlePart, sweepMostPauses = 50, 4
 )
 
 // sweep wakes every endpoint that is due soon. That starts a new leader off, covers for a lost wake, and brings back
@@ -34,7 +34,7 @@ func (c *Coordinator) sweep(ctx context.Context, inbox *mailbox) error {
 			}
 			inbox.put(protocol.Notification{Wakes: part})
 		}
-		if !loop.Sleep(ctx, min(c.sweepPause+sweepIdlePart*time.Since(started), 4*c.sweepPause)) {
+		if !loop.Sleep(ctx, min(c.sweepPause+sweepIdlePart*time.Since(started), sweepMostPauses*c.sweepPause)) {
 			return nil
 		}
 	}

@@ -28,8 +28,11 @@ type turning struct {
 // followOutages begins and ends outages, each with its notice. It looks at the endpoints after the given one, and returns where to go on.
 func (m *Maintainer) followOutages(ctx context.Context, after webhook.ID) (reached webhook.ID, err error) {
 	troubled, err := m.db.Jobs.Troubled(ctx, after, outagesPerLook)
-	if err != nil || len(troubled) == 0 {
-		return reached, err
+	if err != nil {
+		return after, err
+	}
+	if len(troubled) == 0 {
+		return reached, nil
 	}
 	if len(troubled) == outagesPerLook {
 		reached = troubled[len(troubled)-1].Key

@@ -14,8 +14,6 @@ const (
 	maxChain      = 8
 	// An ordering group has no other slot to keep it going during a refill, so its chains are longer.
 	maxOrderedChain = 32
-	// maxOrderedBytes bounds the large bodies that such a chain loads, and may have to load again.
-	maxOrderedBytes = 4 << 20
 	// A group whose first delivery is older than behindAfter probably has more waiting, which is worth a round trip.
 	behindAfter = 25 * time.Millisecond
 )
@@ -33,7 +31,8 @@ func (q *endpointQueue) chainLength(now time.Time) int {
 
 // chain spreads attempts evenly over their fetch's slots. If each has a slot to itself, the room that is left is shared
 // out as their spare, for ChainGroups to fill.
-func (s *Scheduler) chain(q *endpointQueue, attempts []*Released, fetch *Fetch, now time.Time) {
+func (s *Scheduler) chain(attempts []*Released, fetch *Fetch, now time.Time) {
+	q := fetch.queue
 	if len(attempts) <= fetch.slots && q.chainLength(now) > 1 {
 		for _, attempt := range attempts {
 			attempt.spare = min(fetch.room/len(attempts), maxOrderedChain, s.taskSize) - 1
@@ -76,7 +75,7 @@ func (s *Scheduler) ChainGroups(released []*Released, requests []*protocol.Group
 		q, start, load := s.queues[head.Endpoint], len(all), LoadOf(head.Weight)
 		all = append(all, head)
 		for _, c := range behind[head.Delivery] {
-			if load = load.Plus(LoadOf(c.Weight)); c.DueAt > now.UnixMilli() || load.Bytes > maxOrderedBytes || !s.fits(q, c.Weight) {
+			if load = load.Plus(LoadOf(c.Weight)); c.DueAt > now.UnixMilli() || load.Bytes > TaskBytes || !s.fits(q, c.Weight) {
 				break
 			}
 			c.OrderingGroup = head.OrderingGroup

@@ -76,8 +76,8 @@ func (s *Scheduler) Release(fetches []*Fetch, now time.Time) (released []*Releas
 			s.stale[q] = struct{}{}
 			continue
 		}
-		admitted := s.release(q, fetch, now)
-		s.chain(q, admitted, fetch, now)
+		admitted := s.release(fetch, now)
+		s.chain(admitted, fetch, now)
 		released = append(released, admitted...)
 		if q.nextDue > now.UnixMilli() {
 			s.updateDue(q, now)
@@ -87,8 +87,8 @@ func (s *Scheduler) Release(fetches []*Fetch, now time.Time) (released []*Releas
 	return released
 }
 
-func (s *Scheduler) release(q *endpointQueue, fetch *Fetch, now time.Time) (released []*Released) {
-	room := fetch.room
+func (s *Scheduler) release(fetch *Fetch, now time.Time) (released []*Released) {
+	q, room := fetch.queue, fetch.room
 	if fetch.fromWakes || fetch.TestsOnly {
 		// Only a whole fetch shows that nothing lies between two deliveries, so the cursor stays.
 		defer func(cursor protocol.Position) { q.cursor, q.rewound = cursor, true }(q.cursor)

@@ -126,6 +126,17 @@ func TestAQuickEndpointsOrderingGroupGoesAsOneChainOfWhatIsDue(t *testing.T) {
 	require.Empty(t, w.queues[endpoint].groups)
 }
 
+func TestAChainOfLargeBodiesFitsInOneTask(t *testing.T) {
+	w := newWorld(t, 1000)
+	w.Wake(w.store(w.endpoint("a", wire.EndpointSettings{}), 20, 0, 1<<20, "x"), w.now)
+	w.release()
+	w.end(w.flying[0], "")
+	w.release()
+	requests := GroupRequests(w.flying, w.flying[0].Delivery.Time().Add(time.Second))
+	requests[0].Found = w.turns[w.flying[0].OrderingGroup]
+	require.Len(t, w.ChainGroups(w.flying, requests, w.now), 4)
+}
+
 func TestEndpointsThatWaitForLongCostANewTermNothing(t *testing.T) {
 	w := newWorld(t, 100)
 	for range 50 {

@@ -9,6 +9,8 @@ import (
 const (
 	// WorkerBytes is how much of large bodies one worker holds at once.
 	WorkerBytes = 64 << 20
+	// TaskBytes is how much of them one task loads. An ordering group's chain stays within it too.
+	TaskBytes = 4 << 20
 	// Smaller bodies are bounded by their number alone, so that large ones never hold them up.
 	smallBody = 16 << 10
 	// maxRound bounds one query, and what a newcomer can find ahead of it in the queue.

@@ -20,7 +20,7 @@ type world struct {
 	now       time.Time
 	endpoints map[webhook.ID]*webhook.Endpoint
 	rows      map[webhook.ID][]protocol.Candidate // the unfinished ones that wait behind no other, by endpoint
-	turns     map[string][]protocol.Candidate     // each line, in order
+	turns     map[string][]protocol.Candidate     // each ordering group, in order
 	flying    []*Released
 	sent      map[webhook.ID][]time.Time
 	wakeAt    time.Time
@@ -42,7 +42,7 @@ func (w *world) endpoint(tenant string, settings wire.EndpointSettings) webhook.
 	return e.Key
 }
 
-// store adds rows without telling the scheduler. With an ordering key, they join its line.
+// store adds rows without telling the scheduler. With an ordering key, they join its group.
 func (w *world) store(endpoint webhook.ID, count int, dueIn time.Duration, weight int, orderingKey string) protocol.Wake {
 	due := w.now.Add(dueIn).UnixMilli()
 	wake := protocol.Wake{Endpoint: endpoint, DueAt: due}

@@ -50,6 +50,7 @@ func (s *Jobs) OutageFacts(ctx context.Context, endpoints []webhook.ID) (map[web
 	for _, key := range endpoints {
 		facts[key] = new(OutageFacts)
 	}
+	// This spells isUnresolved so that it fits no index but the one by endpoint. The others hold every endpoint's dead letters.
 	counts := db.Bulk(`SELECT i.key, (SELECT count(*) FROM outstanding d WHERE d.endpoint_key = i.key AND d.due_at IS NOT NULL),
 		(SELECT count(*) FROM outstanding d WHERE d.endpoint_key = i.key AND d.status = 'dead_letter' AND d.status <> 'pending' AND coalesce(d.resolution, '') = '')
 		FROM input i`, keys).Each(func(scan db.Scanner) error {
