@@ -18,7 +18,7 @@ func openEmpty(t *testing.T, sealer *seal.Sealer) (*Store, error) {
 
 func TestPlansThatACrashLeftAreWrittenPastADamagedOne(t *testing.T) {
 	f := newFixture(t)
-	entries := f.publication(5 * planRows).Entries
+	entries := f.publication(plannedAbove + planRows).Entries
 	plans, err := insertPlans(entries)
 	require.NoError(t, err)
 	require.NoError(t, f.db.Write(f.ctx(), "commit events", append(plans, insertEvents(eventsOf(entries))...)...))
@@ -38,7 +38,7 @@ func TestARepeatDoesNotWriteAnotherPublishsPlans(t *testing.T) {
 		return p
 	}
 	f.commit(keyed())
-	plans, err := insertPlans(f.publication(5 * planRows).Entries)
+	plans, err := insertPlans(f.publication(plannedAbove + planRows).Entries)
 	require.NoError(t, err)
 	require.NoError(t, f.db.Write(f.ctx(), "commit events", plans...))
 	repeat := keyed()

@@ -204,7 +204,7 @@ func TestSendsAreReservedOneGapApart(t *testing.T) {
 
 func TestALargePublishIsWholeWhenItIsAnswered(t *testing.T) {
 	f := newFixture(t)
-	ids := f.publish(5 * planRows)
+	ids := f.publish(plannedAbove + planRows)
 	require.Equal(t, len(ids), f.count("outstanding"))
 	require.Zero(t, f.count("planned_deliveries"))
 	request := &protocol.FetchRequest{Endpoint: f.endpoint.Key, Limit: 2}
@@ -214,7 +214,7 @@ func TestALargePublishIsWholeWhenItIsAnswered(t *testing.T) {
 
 func TestAPublishAgainstEditedEndpointsStoresNothing(t *testing.T) {
 	f := newFixture(t)
-	small, large := f.publication(1), f.publication(5*planRows)
+	small, large := f.publication(1), f.publication(plannedAbove+planRows)
 	f.addEndpoint("second")
 	for _, p := range []*Publication{small, large} {
 		require.Empty(t, f.commit(p))
