@@ -18,10 +18,10 @@ import (
 // SQLite has one writer, and a batch's 100,000 deliveries would keep it from every other tenant for seconds. So a
 // large publish commits its events with plans of their deliveries, and each plan is then written in a commit of its own.
 
-// planRows is about how many rows one plan stands for. Another tenant's publish may wait for several plans.
+// planRows is about how many rows one plan stands for. Other tenants' commits wait for the writer meanwhile.
 const planRows = 1000
 
-// plannedAbove is more rows than a commit of small publishes can have, so those never wait for a plan.
+// plannedAbove is more rows than a commit of small publishes can have, so those are never planned.
 const plannedAbove = 8 * planRows
 
 // plan has all that insertDeliveries reads.

@@ -46,3 +46,21 @@ func TestARepeatDoesNotWriteAnotherPublishsPlans(t *testing.T) {
 	require.True(t, repeat.Entries[0].Repeat)
 	require.Equal(t, len(plans), f.count("planned_deliveries"))
 }
+
+func TestPlansThatACrashLeftAreWrittenBeforeAnyLaterPublish(t *testing.T) {
+	f, path := newFixture(t), filepath.Join(t.TempDir(), "crashed.db")
+	entries := f.publication(3).Entries
+	plans, err := insertPlans(entries)
+	require.NoError(t, err)
+	crashed, err := OpenSQLite(f.ctx(), path, nil)
+	require.NoError(t, err)
+	require.NoError(t, crashed.db.Write(f.ctx(), "commit events", append(plans, insertEvents(eventsOf(entries))...)...))
+	crashed.Close()
+
+	restarted, err := OpenSQLite(f.ctx(), path, nil)
+	require.NoError(t, err)
+	defer restarted.Close()
+	var written int
+	require.NoError(t, restarted.db.Read(f.ctx(), "count deliveries", db.Query("SELECT count(*) FROM outstanding").Into(&written)))
+	require.Equal(t, len(entries), written)
+}

@@ -4,6 +4,7 @@ package store
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -87,7 +88,15 @@ func OpenSQLite(ctx context.Context, path string, sealer *seal.Sealer) (*Store, 
 		database.Close()
 		return nil, err
 	}
-	return open(ctx, database, sealer)
+	s, err := open(ctx, database, sealer)
+	if err != nil {
+		return nil, err
+	}
+	// A later publish must not get ahead of an interrupted one in an ordering group. The leader's first sweep finds these rows.
+	if _, err := s.RunQueue.WritePlanned(ctx); err != nil {
+		slog.Warn("could not finish an interrupted publish yet", "error", err)
+	}
+	return s, nil
 }
 
 func open(ctx context.Context, database db.DB, sealer *seal.Sealer) (*Store, error) {
