@@ -212,10 +212,14 @@ func TestTailShowsADeliveryThatMatchesLongAfterItsCreation(t *testing.T) {
 	awaitOutput(t, unresolved, id)
 }
 
-func TestAnUnsetShellVariableChoosesNoOtherTenantOrKindOfKey(t *testing.T) {
+func TestAFlagFromAnUnsetShellVariableIsRefused(t *testing.T) {
 	term := newTerminal(t)
-	require.Contains(t, term.run(2, "send", "order.paid", "--tenant", ""), "--tenant is empty")
-	require.Contains(t, term.run(2, "listen", "--register", "--addr", "127.0.0.1:0", "--tenant", " "), "--tenant is empty")
-	require.Contains(t, term.run(2, "keys", "create", "warehouse", "--endpoint", ""), "--endpoint is empty")
+	for _, command := range [][]string{
+		{"send", "order.paid", "--tenant"}, {"send", "order.paid", "--idempotency-key"}, {"keys", "portal", "--key"},
+		{"keys", "create", "warehouse", "--endpoint"}, {"listen", "--register", "--addr", "127.0.0.1:0", "--url"},
+	} {
+		require.Contains(t, term.run(2, append(command, "")...), command[len(command)-1]+" is empty")
+	}
 	require.Contains(t, term.run(0, "keys", "list"), "No keys")
+	require.Contains(t, term.run(0, "events", "list"), "No events")
 }

@@ -16,10 +16,7 @@ type oneOrAll struct {
 	DryRun bool   `help:"With --all, only count them."`
 }
 
-func (o oneOrAll) check(s *Session, filter any) error {
-	if err := refuseEmpty(s.emptyFlags); err != nil { // an unset shell variable must not widen the selection
-		return err
-	}
+func (o oneOrAll) check(filter any) error {
 	if o.DryRun && !o.All {
 		return UsageError("--dry-run needs --all")
 	}
@@ -75,7 +72,7 @@ func (c *dismiss) Run(s *Session) error {
 }
 
 func (c *deliveryAction) run(s *Session, one oneCall, all func(context.Context, wire.Selection) (wire.Job, error), done string) error {
-	if err := c.check(s, c.logFilter); err != nil {
+	if err := c.check(c.logFilter); err != nil {
 		return err
 	}
 	if !c.All {

@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"os"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -41,7 +40,7 @@ func (c *Connection) client() (*client.Client, error) {
 	api := &client.Client{URL: cmp.Or(c.URL, kept(app.URLFile), "http://"+app.DefaultListen), Key: strings.TrimSpace(c.Key), Tenant: c.Tenant}
 	server, err := url.Parse(api.URL)
 	if err != nil || server.Host == "" || server.Scheme != "http" && server.Scheme != "https" {
-		return nil, errors.New("--url: must be a full URL, such as http://127.0.0.1:8080")
+		return nil, UsageError("--url: must be a full URL, such as http://127.0.0.1:8080")
 	}
 	keyFlag := c.Key != os.Getenv("RECAPITO_KEY") || c.KeyFile != os.Getenv("RECAPITO_KEY_FILE")
 	if c.Key == os.Getenv("RECAPITO_KEY") {
@@ -75,33 +74,21 @@ type Session struct {
 	ctx  context.Context //nolint:containedctx // it lives for one command
 	api  *client.Client
 	json bool
-	// emptyFlags were given with an empty value.
-	emptyFlags []string
 }
 
 // ProvideSession gives kong the Session that the commands' Run methods take.
-func (c *Connection) ProvideSession(ctx context.Context, parsed *kong.Context) (*Session, error) {
+func (c *Connection) ProvideSession(ctx context.Context) (*Session, error) {
 	api, err := c.client()
-	return &Session{ctx: ctx, api: api, json: c.JSON, emptyFlags: emptyFlags(parsed)}, err
+	return &Session{ctx: ctx, api: api, json: c.JSON}, err
 }
 
-// AfterApply is kong's hook. It keeps an unset shell variable from choosing the default tenant or the local server.
+// AfterApply is kong's hook, and refuses an empty flag. Taken for the default, one that came from an
+// unset shell variable could choose another tenant, the admin key, or every delivery.
 func (*Connection) AfterApply(parsed *kong.Context) error {
-	return refuseEmpty(slices.DeleteFunc(emptyFlags(parsed), func(name string) bool { return name != "tenant" && name != "url" }))
-}
-
-func emptyFlags(parsed *kong.Context) (names []string) {
 	for _, step := range parsed.Path {
 		if flag := step.Flag; flag != nil && flag.Target.Kind() == reflect.String && strings.TrimSpace(flag.Target.String()) == "" {
-			names = append(names, flag.Name)
+			return UsageError("--" + flag.Name + " is empty; give it a value, or leave it out")
 		}
-	}
-	return names
-}
-
-func refuseEmpty(flags []string) error {
-	if len(flags) > 0 {
-		return UsageError("--" + flags[0] + " is empty; give it a value, or leave it out")
 	}
 	return nil
 }

@@ -101,7 +101,7 @@ func (c *eventAction) all(s *Session, start func(context.Context, wire.EventSele
 }
 
 func (c *recallEvent) Run(s *Session) error {
-	if err := c.check(s, c.eventFilter); err != nil {
+	if err := c.check(c.eventFilter); err != nil {
 		return err
 	}
 	if c.All {
@@ -131,7 +131,7 @@ func inTenant(tenant string, endpoints []string) (names []string) {
 }
 
 func (c *eraseEvent) Run(s *Session) error {
-	if err := c.check(s, c.eventFilter); err != nil {
+	if err := c.check(c.eventFilter); err != nil {
 		return err
 	}
 	if c.All {

@@ -55,9 +55,6 @@ func (*listKeys) Run(s *Session) error {
 }
 
 func (c *createKey) Run(s *Session) error {
-	if err := refuseEmpty(s.emptyFlags); err != nil { // an empty --endpoint would make a key that publishes
-		return err
-	}
 	if c.Scopes == nil {
 		if c.Scopes = []wire.Scope{wire.ScopePublish}; c.Endpoint != "" {
 			c.Scopes = []wire.Scope{wire.ScopePoll}
