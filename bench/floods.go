@@ -33,7 +33,7 @@ func sendBatches(r *rig) {
 var allFloods = []flood{
 	{"100 batches of 1,000 events at once, for 100 endpoints", 100, func(int) string { return wantsNoise }, sendBatches},
 	{"The same, for ordered endpoints", 100, func(int) string { return wantsNoise + `,"ordered":true` }, sendBatches},
-	{"200 publishes for 2,000 costly filters, and hangs up", 2000, func(i int) string {
+	{"200 publishes for 2,000 costly filters, each abandoned after 3 s", 2000, func(i int) string {
 		return fmt.Sprintf(`%s,"filter":"data.items.exists(a, data.items.exists(b, a + b == -%d))"`, wantsNoise, i+1)
 	}, func(r *rig) {
 		event := wire.NewEvent{Type: "noise.event", Data: []byte(`{"items":[` + strings.Repeat("1,", 19) + "1]}")}

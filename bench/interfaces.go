@@ -124,7 +124,7 @@ var tasks = []task{
 	{"Recover: command line", 2000, onDeadLetters(cli("endpoints", "recover", "down"))},
 	{"Replay in bulk: command line", 2000, onDeadLetters(cli("deliveries", "replay", "--all"))},
 	{"Erase in bulk: command line", 2000, onDeadLetters(cli("events", "erase", "--all", "--type", "noise.event"))},
-	{"Six console pages thrice, by endpoints", 20, consolePages},
+	{"Load six console pages three times; the size is in endpoints", 20, consolePages},
 }
 
 func interfaces() {

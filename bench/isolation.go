@@ -42,7 +42,7 @@ func isolation() {
 func backlog() {
 	const size, watch = 1_000_000, 10 * time.Second
 	header("1,000,000 wait for an endpoint that", "Redis, MB", "Processes before and after, MB", "Idle worker, share of a core", "Another tenant's throughput",
-		"Its list of `succeeded`")
+		"Listing the waiting tenant's successes")
 	for _, name := range []string{"hangs", "refuses connections"} {
 		func() {
 			// A second rig without the backlog is measured in turn with it.

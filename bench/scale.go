@@ -107,7 +107,7 @@ func costs() {
 	leader := must(r.Recapito(binary, "api", r.stores()))
 	await("a leader", func() bool { return strings.Contains(leader.Output(), "now leads") })
 	r.withRecapito(1)
-	header("CPU time for each delivery, over", "API", "Worker", "Leader", "PostgreSQL", "Redis", "Disk")
+	header("CPU time and disk for each delivery, over", "API", "Worker", "Leader", "PostgreSQL", "Redis", "Disk")
 	for tenant := range 1000 {
 		r.endpoint(fmt.Sprint("tenant", tenant), r.sink.url)
 	}
